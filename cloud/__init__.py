@@ -1,0 +1,1 @@
+"""From a job description to running processes on a cluster."""

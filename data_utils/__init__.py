@@ -1,0 +1,1 @@
+"""Files to NumPy batches: manifests, audio, features, augmentation and loading."""

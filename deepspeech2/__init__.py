@@ -1,0 +1,24 @@
+"""Train and run DeepSpeech2 speech recognisers. docs/python.md lists what is public."""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that importing the package costs nothing.
+_PUBLIC = {
+    "load": "deepspeech2.inference.recognizer",
+    "evaluate": "deepspeech2.inference.evaluation",
+    "train": "deepspeech2.training.job",
+    "DeepSpeech2Error": "deepspeech2.errors",
+    "InputError": "deepspeech2.errors",
+    "AudioError": "deepspeech2.errors",
+}
+
+__all__ = list(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'deepspeech2' has no attribute {name!r}")
+    return getattr(importlib.import_module(_PUBLIC[name]), name)

@@ -1,0 +1,83 @@
+"""Picks the command, and turns errors into messages and exit codes."""
+
+import difflib
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from deepspeech2 import __version__
+from deepspeech2.cli.parser import Parser
+from deepspeech2.errors import DeepSpeech2Error, InputError
+from deepspeech2.progress import show_notices
+
+COMMANDS = {
+    "demo": "Train on the embedded sample, then transcribe and score it",
+    "prepare": "Turn a corpus into train, dev and test manifests",
+    "check": "List every problem in a manifest and its audio",
+    "build-vocab": "Write the vocabulary of some manifests",
+    "compute-mean-std": "Write the feature statistics of a manifest",
+    "build-lm": "Estimate an n-gram language model",
+    "train": "Train a model, or resume a run",
+    "infer": "Transcribe recordings",
+    "evaluate": "Measure word and character error rates",
+    "tune": "Find and store the best language model weights",
+    "align": "Find the word times of a known transcript",
+    "export": "Write a model as ONNX",
+    "serve": "Transcribe over HTTP and WebSocket",
+    "cloud": "Upload data, and submit and follow cluster jobs",
+}
+
+
+def _usage() -> str:
+    rows = "".join(f"  {name:<18}{summary}\n" for name, summary in COMMANDS.items())
+    return f"usage: deepspeech2 COMMAND [--help] [--debug] ...\n\n{rows}"
+
+
+def _dispatch(words: list[str]) -> int:
+    if words[:1] == ["--version"]:
+        print(f"deepspeech2 {__version__}")
+        return 0
+    if not words or words[0] in ("-h", "--help", "help"):
+        print(_usage(), end="", file=sys.stdout if words else sys.stderr)
+        return 0 if words else InputError.exit_code
+    name = words[0].replace("_", "-")
+    if name not in COMMANDS:
+        nearest = "evaluate" if name == "test" else difflib.get_close_matches(name, COMMANDS, n=1, cutoff=0)[0]
+        raise InputError(f"unknown command {words[0]!r}. Did you mean {nearest}?")
+    command = importlib.import_module(f"deepspeech2.cli.{name.replace('-', '_')}")
+    parser = Parser(prog=f"deepspeech2 {name}", description=COMMANDS[name] + ".", epilog="--debug shows tracebacks.")
+    command.add_arguments(parser)
+    return int(command.run(parser.parse_args(words[1:])))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    own_words = words[: words.index("--")] if "--" in words else words
+    debug_words = [word for word in own_words if word.partition("=")[0] == "--debug"]
+    debug = bool(debug_words) and debug_words[-1].lower() != "--debug=false"
+    for word in debug_words:
+        words.remove(word)
+    show_notices()
+    try:
+        code = _dispatch(words)
+        sys.stdout.flush()
+        return code
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # The reader, such as `head`, has left.
+        return 1
+    except Exception as error:
+        if debug:
+            raise
+        return report_error(error)
+
+
+def report_error(error: Exception) -> int:
+    if isinstance(error, DeepSpeech2Error):
+        print(f"error: {error}", file=sys.stderr)
+        return error.exit_code
+    print(f"error: {type(error).__name__}: {error}\nRun it again with --debug to see where.", file=sys.stderr)
+    return 1

@@ -1,0 +1,105 @@
+"""Augmentation steps, as the original's JSON file spells them: `type`, `params` and `prob`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+
+from deepspeech2.config.section import Section, Share
+
+Rate = Annotated[float, Field(ge=0.5, le=2)]
+
+
+class Params(Section):
+    @model_validator(mode="after")
+    def _ranges_rise(self) -> "Params":
+        for name, low in self:
+            if name.startswith("min_") and low > getattr(self, "max_" + name[4:]):
+                raise ValueError(f"{name} must not be greater than max_{name[4:]}")
+        return self
+
+
+class Volume(Params):
+    min_gain_dBFS: float
+    max_gain_dBFS: float
+
+
+class Shift(Params):
+    min_shift_ms: float
+    max_shift_ms: float
+
+
+class Speed(Params):
+    min_speed_rate: Rate
+    max_speed_rate: Rate
+
+
+class Resample(Params):
+    new_sample_rate: int = Field(ge=1000, le=192000)
+
+
+class BayesianNormal(Params):
+    target_db: float
+    prior_db: float
+    prior_samples: NonNegativeFloat
+    startup_delay: NonNegativeFloat = 0.0
+
+
+class Noise(Params):
+    min_snr_dB: float
+    max_snr_dB: float
+    noise_manifest_path: str
+
+
+class Impulse(Params):
+    impulse_manifest_path: str
+
+
+class ColoredNoise(Params):
+    min_snr_dB: float = 10.0
+    max_snr_dB: float = 40.0
+
+
+class Codec(Params):
+    codecs: tuple[Literal["mulaw", "mp3", "vorbis"], ...] = Field(("mulaw", "mp3"), min_length=1)
+
+
+class Stretch(Params):
+    min_rate: Rate = 0.9
+    max_rate: Rate = 1.1
+
+
+class SpecAugment(Params):
+    frequency_masks: NonNegativeInt = 2
+    frequency_share: Share = 0.15
+    time_masks_per_second: NonNegativeFloat = 1.0
+    time_mask_frames: PositiveInt = 12
+
+
+PARAMS_BY_TYPE: dict[str, type[Params]] = {
+    "volume": Volume,
+    "shift": Shift,
+    "speed": Speed,
+    "resample": Resample,
+    "bayesian_normal": BayesianNormal,
+    "noise": Noise,
+    "impulse": Impulse,
+    "colored_noise": ColoredNoise,
+    "codec": Codec,
+    "tempo": Stretch,
+    "frequency_warp": Stretch,
+    "specaug": SpecAugment,
+}
+
+
+class AugmentStep(Section):
+    type: str
+    params: dict[str, object] = {}
+    prob: Share = 1.0
+
+    def typed_params(self) -> Params:
+        return PARAMS_BY_TYPE[self.type].model_validate(self.params)
+
+
+class AugmentConfig(Section):
+    conf_path: str | None = None  # A JSON file whose list replaces `steps` when the config is loaded.
+    steps: tuple[AugmentStep, ...] = ()

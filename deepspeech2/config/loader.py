@@ -1,0 +1,186 @@
+"""Builds a `Config` from a preset or YAML file and overrides, with errors that point at the line."""
+
+import dataclasses
+import difflib
+import os
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from deepspeech2.config.augment import PARAMS_BY_TYPE
+from deepspeech2.config.schema import Config
+from deepspeech2.config.yaml_reader import KeyPath, parse_yaml
+from deepspeech2.errors import InputError
+from deepspeech2.files import PathLike, read_json, read_text
+
+PRESETS = ("tiny", "small", "an4", "streaming", "librispeech", "aishell")
+DEFAULT_PRESET = "small"
+
+_PRESET_FOLDER = Path(__file__).parent / "presets"
+_INPUT_PATH_KEYS = {
+    *("train_manifest", "path", "dev_manifest", "vocab_path", "mean_std_path", "conf_path", "init_model_path"),
+    *("noise_manifest_path", "impulse_manifest_path"),
+}
+
+SectionType = TypeVar("SectionType", bound=BaseModel)
+Places = dict[KeyPath, str]
+
+
+def load_config(source: PathLike | None = None, overrides: Mapping[str, Any] | None = None) -> Config:
+    """`source` is a preset's name or a YAML file; `overrides` maps dotted keys such as "model.dropout" to values."""
+    places: Places = {}
+    tree = _read_source(os.fspath(source or DEFAULT_PRESET), places)
+    for key, value in (overrides or {}).items():
+        path = _set_key(tree, key, os.fspath(value) if isinstance(value, os.PathLike) else value)
+        places = {known: place for known, place in places.items() if known[: len(path)] != path} | {
+            path: "command line"
+        }
+    augment = tree.get("augment")
+    if isinstance(augment, dict) and (conf_path := augment.pop("conf_path", None)):
+        augment["steps"] = _anchor_paths(read_json(str(conf_path)), Path(str(conf_path)).parent)
+        places = {known: place for known, place in places.items() if known[:2] != ("augment", "steps")}
+        places["augment", "steps"] = str(conf_path)
+
+    def place_of(path: KeyPath) -> str:
+        return next((places[path[:end]] for end in range(len(path), 0, -1) if path[:end] in places), "command line")
+
+    config = validate(Config, tree, place_of)
+    for index, step in enumerate(config.augment.steps):
+        path = ("augment", "steps", index)
+        if step.type not in PARAMS_BY_TYPE:
+            raise InputError(
+                f"{place_of(path)}: augmentation {index + 1} has the unknown type {step.type!r}. "
+                f"Choose from {', '.join(PARAMS_BY_TYPE)}."
+            )
+        validate(PARAMS_BY_TYPE[step.type], step.params, place_of, (*path, "params"))
+    return config
+
+
+def dump_config(config: Config) -> str:
+    """YAML that `load_config` reads back to an equal config."""
+    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def parse_assignment(assignment: str) -> tuple[str, Any]:
+    """The key and value of `--set KEY=VALUE`."""
+    key, equals, text = assignment.partition("=")
+    if not equals:
+        raise InputError(f"--set {assignment}: write it as KEY=VALUE, for example --set model.dropout=0.1.")
+    if text.strip().lower() in ("", "null", "~"):
+        return key.strip(), None
+    # Scalars stay text: the schema knows whether a key wants a number, a truth value or a name.
+    return key.strip(), parse_yaml(text, f"--set {key}")[0] if text.lstrip()[0] in "[{" else text
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """{"model": {"norm": "batch"}} as {"model.norm": "batch"}."""
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat
+
+
+def validate(
+    section: type[SectionType], tree: Any, place_of: Callable[[KeyPath], str], prefix: KeyPath = ()
+) -> SectionType:
+    try:
+        return section.model_validate(tree)
+    except ValidationError as error:
+        messages = []
+        for problem in error.errors():
+            if problem["type"] == "too_short" and error.error_count() > 1:
+                continue
+            path = (*prefix, *problem["loc"])
+            name = ".".join(map(str, path))
+            if problem["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
+                message = f"unknown key {name}. Did you mean {_nearest_key(section, problem['loc'])}?"
+            elif problem["type"] == "missing":
+                message = f"{name} is missing. Add it."
+            else:
+                reason = problem["msg"].removeprefix("Value error, ")
+                message = f"{name} is {str(problem['input'])[:80]}: {reason[0].lower()}{reason[1:]}."
+            messages.append(f"{place_of(path)}: {message}")
+        raise InputError("\n".join(messages[:10])) from None
+
+
+def _known_keys(kind: Any, prefix: str = "") -> Iterator[str]:
+    if typing.get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel):
+        fields = {name: field.annotation for name, field in kind.model_fields.items()}
+    else:
+        fields = (
+            {field.name: field.type for field in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else {}
+        )
+    for name, annotation in fields.items():
+        yield prefix + name
+        yield from _known_keys(annotation, f"{prefix}{name}.")
+    for argument in typing.get_args(kind):
+        yield from _known_keys(argument, prefix)
+
+
+def _nearest_key(section: type[BaseModel], path: KeyPath) -> str:
+    *parents, name = [part.lower() for part in path if isinstance(part, str)] or [""]
+
+    def likeness(key: str) -> float:
+        *key_parents, key_name = key.split(".")
+        return difflib.SequenceMatcher(None, name, key_name).ratio() + 0.2 * (key_parents == parents)
+
+    return max(_known_keys(section), key=likeness)
+
+
+def _read_source(source: str, places: Places, parents: tuple[Path, ...] = ()) -> dict[str, Any]:
+    path = _PRESET_FOLDER / f"{source}.yaml" if source in PRESETS else Path(source)
+    if not path.exists():
+        raise InputError(f"{source}: is neither a file nor a preset. The presets are {', '.join(PRESETS)}.")
+    if path.resolve() in parents:
+        raise InputError(f"{source}: `extends` leads back to this file. Remove the loop.")
+    tree, lines = parse_yaml(read_text(path), source)
+    if not isinstance(tree, dict | None):
+        raise InputError(f"{source}:1: expected sections such as `model:` and `data:`. See docs/configuration.md.")
+    # `anchors` and `x-...` hold values that exist only to be referred to.
+    tree = {key: value for key, value in (tree or {}).items() if key != "anchors" and not str(key).startswith("x-")}
+    base = tree.pop("extends", None if source in PRESETS else DEFAULT_PRESET)
+    inherited = {}
+    if base is not None:
+        inherited = _read_source(
+            base if base in PRESETS else str(path.parent / str(base)), places, (*parents, path.resolve())
+        )
+    places.update({key: f"{source}:{line}" for key, line in lines.items()})
+    return _merge(inherited, _anchor_paths(tree, path.parent))
+
+
+def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            merged[key] = _merge(base[key], value)
+        elif value is not None or key not in Config.model_fields:  # A section with nothing under it changes nothing.
+            merged[key] = value
+    return merged
+
+
+def _anchor_paths(value: Any, folder: Path, key: str = "") -> Any:
+    """Relative input paths resolve against their file's folder, then the working folder."""
+    if isinstance(value, dict):
+        return {name: _anchor_paths(item, folder, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_anchor_paths(item, folder, key) for item in value]
+    if key in _INPUT_PATH_KEYS and isinstance(value, str):
+        value = os.path.expanduser(value)
+        return str(folder / value) if os.path.exists(folder / value) else value
+    return value
+
+
+def _set_key(tree: dict[str, Any], dotted_key: str, value: Any) -> KeyPath:
+    path = [int(part) if part.isdigit() else part for part in dotted_key.split(".")]
+    node: Any = tree
+    try:
+        for part in path[:-1]:
+            node = node.setdefault(part, {}) if isinstance(node, dict) else node[part]
+        node[path[-1]] = value
+    except (IndexError, TypeError):
+        raise InputError(f"command line: {dotted_key} cannot be set on its own. Set the whole list or value.") from None
+    return tuple(path)

@@ -1,0 +1,118 @@
+"""The sections that a model carries with it: its features and its layers, with the shapes that follow from them."""
+
+import math
+from typing import Literal, TypeVar
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from deepspeech2.config.section import BelowOne, Section
+
+# An int, or a NumPy array of them.
+Count = TypeVar("Count")
+
+MFCC_DIMENSION = 39
+
+
+class FeatureConfig(Section):
+    specgram_type: Literal["linear", "mfcc", "fbank"] = "fbank"
+    sample_rate: int = Field(16000, ge=4000, le=96000)
+    window_ms: float = Field(20.0, ge=2)
+    stride_ms: float = Field(10.0, ge=1)
+    num_mels: PositiveInt = 40
+    target_db: float | None = -20.0
+    remove_mean: Literal["none", "clip", "running"] = "none"
+    running_mean_seconds: PositiveFloat = 3.0
+
+    @model_validator(mode="after")
+    def _windows_overlap(self) -> "FeatureConfig":
+        if self.stride_ms > self.window_ms:
+            raise ValueError("stride_ms must not be greater than window_ms")
+        return self
+
+    @property
+    def window_samples(self) -> int:
+        return int(self.sample_rate * self.window_ms / 1000)
+
+    @property
+    def stride_samples(self) -> int:
+        return int(self.sample_rate * self.stride_ms / 1000)
+
+    @property
+    def dimension(self) -> int:
+        sizes = {"linear": self.window_samples // 2 + 1, "mfcc": MFCC_DIMENSION, "fbank": self.num_mels}
+        return sizes[self.specgram_type]
+
+    @property
+    def is_causal(self) -> bool:
+        return self.target_db is None and self.remove_mean != "clip"
+
+    def frames(self, samples: int) -> int:
+        if samples < self.window_samples:
+            return 0
+        # python_speech_features pads the tail to a whole frame; the spectrograms drop it.
+        padding = self.stride_samples - 1 if self.specgram_type == "mfcc" else 0
+        return (samples - self.window_samples + padding) // self.stride_samples + 1
+
+
+class Convolution(Section):
+    """Kernel and stride are (time, frequency). Zero padding is half the kernel."""
+
+    channels: PositiveInt
+    kernel: tuple[PositiveInt, PositiveInt]
+    stride: tuple[PositiveInt, PositiveInt]
+
+    @model_validator(mode="after")
+    def _kernel_has_a_centre(self) -> "Convolution":
+        if not (self.kernel[0] % 2 and self.kernel[1] % 2):
+            raise ValueError("both kernel sizes must be odd")
+        return self
+
+
+class ModelConfig(Section):
+    convolutions: tuple[Convolution, ...] = Field(
+        (
+            Convolution(channels=32, kernel=(5, 5), stride=(3, 2)),
+            Convolution(channels=32, kernel=(3, 5), stride=(1, 2)),
+        ),
+        min_length=1,
+    )
+    num_conv_layers: PositiveInt | None = None  # Cuts the list short, or repeats its last entry.
+    rnn_type: Literal["simple", "gru", "lstm"] = "lstm"
+    num_rnn_layers: PositiveInt = 4
+    rnn_layer_size: PositiveInt = 256
+    bidirectional: bool = True
+    merge: Literal["sum", "concat"] = "sum"
+    share_rnn_weights: bool = True  # One input projection for both directions of a simple RNN.
+    residual: bool = True
+    lookahead_frames: NonNegativeInt = 0
+    norm: Literal["batch", "layer"] = "batch"
+    dropout: BelowOne = 0.15
+
+    @property
+    def conv_layers(self) -> tuple[Convolution, ...]:
+        count = self.num_conv_layers or len(self.convolutions)
+        return (self.convolutions + self.convolutions[-1:] * count)[:count]
+
+    @property
+    def directions(self) -> int:
+        return 2 if self.bidirectional else 1
+
+    @property
+    def rnn_output_size(self) -> int:
+        return self.rnn_layer_size * (self.directions if self.merge == "concat" else 1)
+
+    @property
+    def time_stride(self) -> int:
+        return math.prod(layer.stride[0] for layer in self.conv_layers)
+
+    @property
+    def conv_context_frames(self) -> int:
+        """How many feature frames on each side reach one output frame through the convolutions."""
+        context, spacing = 0, 1
+        for layer in self.conv_layers:
+            context += layer.kernel[0] // 2 * spacing
+            spacing *= layer.stride[0]
+        return context
+
+    def frames_out(self, frames: Count) -> Count:
+        return -(-frames // self.time_stride)  # type: ignore[operator, no-any-return]

@@ -1,0 +1,11 @@
+# The default: for 20 minutes to many hours of speech on a laptop. Passes and batch length follow the corpus.
+features:
+  window_ms: 25
+  remove_mean: clip
+augment:
+  steps:
+    - {type: speed, params: {min_speed_rate: 0.88, max_speed_rate: 1.12}, prob: 0.9}
+    - {type: specaug}
+training:
+  auxiliary_ctc_weight: 0.3
+  average_decay: 0.998

@@ -1,0 +1,16 @@
+# For trying things out, and for very small vocabularies.
+extends: small
+model:
+  convolutions:
+    - {channels: 16, kernel: [5, 5], stride: [3, 2]}
+    - {channels: 16, kernel: [3, 5], stride: [1, 2]}
+  num_rnn_layers: 2
+  rnn_layer_size: 96
+  dropout: 0.1
+optimizer:
+  learning_rate: 0.004
+  warmup_steps: 100
+training:
+  num_passes: 20
+  auxiliary_ctc_weight: 0
+  average_decay: 0

@@ -1,0 +1,117 @@
+"""Every setting of an experiment, with its default. docs/configuration.md explains each one."""
+
+from typing import Any, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
+
+from deepspeech2.config.augment import AugmentConfig
+from deepspeech2.config.cloud import CloudConfig
+from deepspeech2.config.network import FeatureConfig, ModelConfig
+from deepspeech2.config.section import BelowOne, Section, Share
+from deepspeech2.text import TextNormalizer
+
+CONFIG_FORMAT_VERSION = 1
+
+
+class WeightedManifest(Section):
+    path: str
+    weight: float = Field(1.0, gt=0, le=1000)  # How many times a pass uses each of its clips.
+
+
+class DataConfig(Section):
+    train_manifest: tuple[WeightedManifest, ...] = ()
+    dev_manifest: str | None = None
+    vocab_path: str | None = None
+    mean_std_path: str | None = None
+    min_duration: NonNegativeFloat = 0.0
+    max_duration: PositiveFloat = 35.0
+    batch_size: PositiveInt | None = None
+    batch_seconds: PositiveFloat | None = None
+    sortagrad: bool = True
+    num_proc_data: NonNegativeInt | None = None
+    max_skipped_share: Share = 0.1
+    cache_gb: NonNegativeFloat = 8.0
+
+    @field_validator("train_manifest", mode="before")
+    @classmethod
+    def _accept_bare_paths(cls, value: Any) -> Any:
+        entries = value if isinstance(value, list | tuple) else [] if value is None else [value]
+        return [{"path": entry} if isinstance(entry, str) else entry for entry in entries]
+
+
+class OptimizerConfig(Section):
+    name: Literal["adam", "adamw", "sgd"] = "adamw"
+    learning_rate: PositiveFloat = 2e-3
+    weight_decay: NonNegativeFloat = 0.05
+    momentum: BelowOne = 0.9  # Also Adam's first beta.
+    beta2: BelowOne = 0.98
+    epsilon: PositiveFloat = 1e-6
+    clip_norm: PositiveFloat | None = 5.0
+    accumulate_batches: PositiveInt = 1
+    warmup_steps: NonNegativeInt = 300
+    schedule: Literal["constant", "linear", "cosine", "exponential"] = "cosine"
+    final_rate_share: Share = 0.01
+
+
+class TrainingConfig(Section):
+    output_model_dir: str | None = None
+    init_model_path: str | None = None
+    frozen_modules: tuple[str, ...] = ()
+    num_passes: PositiveInt | None = None
+    max_steps: PositiveInt | None = None
+    seed: NonNegativeInt = 0
+    auxiliary_ctc_weight: BelowOne = 0.0
+    average_decay: BelowOne = 0.0
+    patience_passes: PositiveInt | None = None
+    error_rate_type: Literal["wer", "cer"] | None = None
+    log_every_steps: PositiveInt = 50
+    checkpoint_minutes: PositiveFloat = 5.0
+    keep_checkpoints: PositiveInt = 2
+    max_bad_steps: PositiveInt = 5
+    use_gpu: bool | None = None
+    mixed_precision: bool = False
+    threads: PositiveInt | None = None
+    fast_kernels: bool = True
+    check_memory: bool = True
+
+
+class DistributedConfig(Section):
+    strategy: Literal["one_device", "mirrored", "parameter_server"] | None = None
+    is_local: bool | None = None
+    trainer_count: PositiveInt = 1
+    num_pservers: NonNegativeInt | None = None
+    master: str | None = None
+    num_nodes: PositiveInt | None = None
+    node_rank: NonNegativeInt | None = None
+    server_nodes: NonNegativeInt = 0
+    max_restarts: NonNegativeInt = 0
+    start_timeout_seconds: PositiveFloat = 600.0
+    silence_timeout_seconds: PositiveFloat = 50.0
+
+
+class Config(Section):
+    format_version: int = Field(CONFIG_FORMAT_VERSION, ge=1, le=CONFIG_FORMAT_VERSION)
+    data: DataConfig = DataConfig()
+    text: TextNormalizer = TextNormalizer()
+    features: FeatureConfig = FeatureConfig()
+    augment: AugmentConfig = AugmentConfig()
+    model: ModelConfig = ModelConfig()
+    optimizer: OptimizerConfig = OptimizerConfig()
+    training: TrainingConfig = TrainingConfig()
+    distributed: DistributedConfig = DistributedConfig()
+    cloud: CloudConfig = CloudConfig()
+
+    def updated(self, section: str, **values: Any) -> "Config":
+        return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
+
+
+class DecodingConfig(Section):
+    """A model's decoder settings: `tune` stores them in the model folder, and flags override them."""
+
+    decoding_method: Literal["ctc_greedy", "ctc_beam_search"] | None = None  # None: beam search when it has work to do.
+    lang_model_path: str | None = None
+    alpha: NonNegativeFloat = 0.8
+    beta: float = 1.0
+    beam_size: PositiveInt = 100
+    cutoff_prob: float = Field(1.0, gt=0, le=1)
+    cutoff_top_n: PositiveInt = 40

@@ -1,0 +1,1 @@
+"""From recordings to transcripts, with a Paddle or ONNX model."""

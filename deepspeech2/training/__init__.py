@@ -1,0 +1,1 @@
+"""One training loop; a strategy owns synchronisation."""

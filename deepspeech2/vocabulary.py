@@ -1,0 +1,83 @@
+"""The symbols that a model writes. The CTC blank is not one of them: its id is `len(vocabulary)`."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from deepspeech2.errors import InputError
+from deepspeech2.files import PathLike, read_lines, write_text
+from deepspeech2.text import describe_character
+
+
+class Vocabulary(Sequence[str]):
+    def __init__(self, symbols: Iterable[str]) -> None:
+        self.symbols = tuple(symbols)
+        self._ids = {symbol: index for index, symbol in enumerate(self.symbols)}
+
+    @classmethod
+    def from_counts(cls, counts: Counter[str], count_threshold: int = 0) -> "Vocabulary":
+        """Commonest first; ties go by code point, so that the order of a manifest does not matter."""
+        ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+        return cls(symbol for symbol, count in ranked if count >= count_threshold)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Vocabulary":
+        """One character a line. A line with only a space is the space symbol; empty lines are passed over."""
+        lines_by_symbol: dict[str, int] = {}
+        for number, line in read_lines(path):
+            symbol = unicodedata.normalize("NFC", line.strip(" \t") or line[:1].strip("\t"))
+            if not symbol or (symbol == " " and symbol in lines_by_symbol):
+                continue
+            if len(symbol) > 1:
+                raise InputError(
+                    f"{path}:{number}: {symbol[:40]!r} is not one character. Put one character on each line, with no "
+                    "blank or unknown entry, or make the file with `deepspeech2 build-vocab`."
+                )
+            if symbol in lines_by_symbol:
+                raise InputError(
+                    f"{path}:{number}: {describe_character(symbol)} is already on line {lines_by_symbol[symbol]}. "
+                    "Delete one of the two."
+                )
+            lines_by_symbol[symbol] = number
+        if not lines_by_symbol:
+            raise InputError(f"{path}: the vocabulary is empty. Make one with `deepspeech2 build-vocab`.")
+        return cls(lines_by_symbol)
+
+    def save(self, path: PathLike) -> None:
+        write_text(path, "".join(symbol + "\n" for symbol in self.symbols))
+
+    def unknown(self, text: str) -> set[str]:
+        return set(text).difference(self._ids)
+
+    def encode(self, text: str) -> list[int]:
+        try:
+            return [self._ids[character] for character in text]
+        except KeyError as error:
+            raise InputError(f"{describe_character(error.args[0])} is not in the model's vocabulary.") from None
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.symbols[index]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.symbols)
+
+    def __contains__(self, symbol: object) -> bool:
+        return symbol in self._ids
+
+    def __len__(self) -> int:
+        return len(self.symbols)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vocabulary) and self.symbols == other.symbols
+
+    def __hash__(self) -> int:
+        return hash(self.symbols)
+
+    def __repr__(self) -> str:
+        return f"Vocabulary({''.join(self.symbols)!r})"
+
+
+def ctc_frames_needed(text: str) -> int:
+    """CTC spends a frame on each symbol, and a blank between equal neighbours."""
+    return len(text) + sum(map(str.__eq__, text, text[1:]))

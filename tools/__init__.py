@@ -1,0 +1,1 @@
+"""Offline preparation of corpora, vocabularies, statistics and language models."""
