@@ -39,11 +39,11 @@ class Utterance:
 @dataclass(frozen=True)
 class BadLine:
     manifest: str
-    line: int
+    line: int  # 0 where the problem is the whole file's.
     problem: str  # What is wrong, then how to fix it.
 
     def __str__(self) -> str:
-        return f"{self.manifest}:{self.line}: {self.problem}"
+        return f"{self.manifest}:{self.line}: {self.problem}" if self.line else f"{self.manifest}: {self.problem}"
 
 
 def scan_manifest(path: PathLike) -> Iterator[Utterance | BadLine]:

@@ -146,7 +146,8 @@ def _write_failure(path: PathLike, error: OSError) -> DeepSpeech2Error:
 @contextmanager
 def atomic_write(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
     """Open a file ("w" for UTF-8 text, or "wb") that takes its name only when the block ends well."""
-    options: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
+    # A file name that is not UTF-8 is written as \udcXX escapes, which JSON reads back as the same name.
+    options: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
     if os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path):
         with open(path, mode, **options) as device:  # A pipe or /dev/stdout must not be replaced.
             yield device

@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from deepspeech2.data_utils.manifest import BadLine, Utterance
+from deepspeech2.errors import InputError
+from deepspeech2.files import read_lines
 
 SPLITS = ("train", "dev", "test")
 # Best first: where a clip is there twice, the lossless copy is used.
@@ -34,6 +36,23 @@ Entries = Iterator[Clip | BadLine]
 def split_named(name: str) -> str | None:
     """The split that a name such as "train-clean-100", "Validation" or "ldc_test" speaks of."""
     return next((_SPLIT_NAMES[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPLIT_NAMES), None)
+
+
+def in_split(entries: Entries, split: str | None) -> Entries:
+    """Put into `split` the clips that name no other."""
+    for entry in entries:
+        yield replace(entry, split=split) if split and isinstance(entry, Clip) and entry.split == "train" else entry
+
+
+def read_keyed_lines(path: Path) -> dict[str, tuple[int, str]]:
+    """Lines of `NAME VALUE`, as name to (line number, value)."""
+    lines: dict[str, tuple[int, str]] = {}
+    for number, line in read_lines(path):
+        if line.strip():
+            name, value = [*line.split(maxsplit=1), ""][:2]
+            if lines.setdefault(name, (number, value.strip()))[1] != value.strip():
+                raise InputError(f"{path}:{number}: {name} is already on line {lines[name][0]}. Delete one of the two.")
+    return lines
 
 
 def walk_files(root: Path) -> Iterator[Path]:

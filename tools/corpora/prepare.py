@@ -10,6 +10,7 @@ from deepspeech2.data_utils.audio import probe_audio
 from deepspeech2.data_utils.manifest import BadLine, Utterance, write_manifest
 from deepspeech2.data_utils.workers import parallel_map
 from deepspeech2.errors import AudioError, InputError
+from deepspeech2.files import write_text
 from deepspeech2.progress import progress_bar
 from deepspeech2.tools.corpora.corpus import SPLITS, Clip
 from deepspeech2.tools.corpora.splits import SplitPlan, complete_splits
@@ -21,6 +22,7 @@ _EXAMPLES = 5
 class Prepared:
     manifests: dict[Path, list[Utterance]]
     left_out: list[BadLine]
+    left_out_path: Path
 
 
 def prepare(entries: Iterable[Clip | BadLine], output_dir: Path, plan: SplitPlan, workers: int = 0) -> Prepared:
@@ -46,7 +48,12 @@ def prepare(entries: Iterable[Clip | BadLine], output_dir: Path, plan: SplitPlan
     manifests = {output_dir / f"manifest.{name}": named[name] for name in dict.fromkeys((*SPLITS, *subsets))}
     for path, clips in manifests.items():
         write_manifest(path, clips)
-    return Prepared(manifests, left_out)
+    left_out_path = output_dir / "left_out.txt"
+    if left_out:
+        write_text(left_out_path, "".join(f"{problem}\n" for problem in left_out))
+    else:
+        left_out_path.unlink(missing_ok=True)
+    return Prepared(manifests, left_out, left_out_path)
 
 
 @lru_cache(maxsize=16)  # The segments of one recording come in a row.

@@ -38,7 +38,7 @@ def complete_splits(splits: Splits, plan: SplitPlan) -> Splits:
     splits = _move_speakers(splits, plan)
     shares = {"dev": plan.dev_share} | ({"test": plan.test_share} if wants_test else {})
     for name, share in shares.items():
-        if share and splits[name]:
+        if share and splits[name] and not getattr(plan, f"{name}_speakers"):
             log.warning(f"--{name}_share is not used, because there is a {name} split already.")
     missing = [name for name, share in shares.items() if not splits[name] and share != 0]
     if not missing or not splits["train"]:
@@ -70,7 +70,7 @@ def _move_speakers(splits: Splits, plan: SplitPlan) -> Splits:
 
 def _choose_grouping(clips: list[Utterance], parts: int) -> Grouping:
     """By speaker, else by recording, else by clip. Names are relative, so a moved corpus splits the same way."""
-    prefix = len(os.path.dirname(os.path.commonprefix([clip.audio_filepath for clip in clips])))
+    prefix = len(os.path.commonpath([clip.audio_filepath for clip in clips]))
     speakers = {clip.speaker for clip in clips}
     if len(speakers - {None}) >= parts:
         return lambda clip: clip.speaker or clip.audio_filepath[prefix:]

@@ -1,0 +1,96 @@
+"""Downloads that continue where they stopped."""
+
+import hashlib
+import http.client
+import re
+import time
+import urllib.error
+import urllib.parse
+import urllib.request
+from pathlib import Path, PurePosixPath
+
+from deepspeech2.errors import DeepSpeech2Error
+from deepspeech2.progress import log, progress_bar
+
+MAX_FRUITLESS_ATTEMPTS = 3
+RETRY_SECONDS = 2.0
+_TIMEOUT_SECONDS = 60
+_BLOCK_BYTES = 1 << 20
+_RANGE_NOT_SATISFIABLE = 416
+
+
+def is_address(source: str) -> bool:
+    return source.lower().startswith(("http://", "https://"))
+
+
+def download(address: str, folder: Path, md5: str | None = None) -> Path:
+    """The file takes its name only when it is whole; until then it is `NAME.part`."""
+    parts = urllib.parse.urlsplit(address)
+    origin = hashlib.sha256(f"{parts.netloc}{parts.path}".encode()).hexdigest()[:8]
+    target = folder / origin / (PurePosixPath(parts.path).name or "download")
+    if target.is_file():
+        return target
+    shown = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"  # A signed address is a secret.
+    partial = target.with_name(target.name + ".part")
+    partial.parent.mkdir(parents=True, exist_ok=True)
+    partial.touch()
+    log.info(f"{'Resuming' if partial.stat().st_size else 'Downloading'} {shown}")
+    try:
+        _fetch_with_retries(address, partial)
+    except (OSError, http.client.HTTPException) as error:
+        raise DeepSpeech2Error(
+            f"{shown}: the download failed ({getattr(error, 'reason', error)}). Run the command again to resume it, "
+            "or give a copy or a mirror's address as SOURCE."
+        ) from error
+    if md5 and _md5_of(partial) != md5:
+        partial.unlink()
+        raise DeepSpeech2Error(f"{shown}: the download has the wrong checksum, and was deleted. Run the command again.")
+    return partial.replace(target)
+
+
+def _fetch_with_retries(address: str, partial: Path) -> None:
+    fruitless, furthest = 0, partial.stat().st_size
+    while True:
+        try:
+            return _fetch_rest(address, partial)
+        except (OSError, http.client.HTTPException) as error:
+            size = partial.stat().st_size
+            fruitless, furthest = (0, size) if size > furthest else (fruitless + 1, furthest)
+            if fruitless >= MAX_FRUITLESS_ATTEMPTS or (isinstance(error, urllib.error.HTTPError) and error.code < 500):
+                raise
+            time.sleep(RETRY_SECONDS * fruitless)
+
+
+def _fetch_rest(address: str, partial: Path) -> None:
+    present = partial.stat().st_size
+    request = urllib.request.Request(address, headers={"Range": f"bytes={present}-"} if present else {})
+    try:
+        response = urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS)
+    except urllib.error.HTTPError as error:
+        error.close()
+        if error.code != _RANGE_NOT_SATISFIABLE or not present:
+            raise
+        if error.headers.get("Content-Range") != f"bytes */{present}":  # The file on the server is another one now.
+            partial.write_bytes(b"")
+            _fetch_rest(address, partial)
+        return
+    resumed = re.match(rf"bytes {present}-", response.headers.get("Content-Range", ""))
+    start = present if resumed else 0  # A server may ignore the range.
+    total = None if response.length is None else start + response.length
+    with (
+        response,
+        open(partial, "ab" if resumed else "wb") as file,
+        progress_bar(partial.stem, total, start) as advance,
+    ):
+        while block := response.read1(_BLOCK_BYTES):
+            advance(file.write(block))
+        if total is not None and file.tell() < total:
+            raise ConnectionError(f"the connection closed after {file.tell():,} of {total:,} bytes")
+
+
+def _md5_of(path: Path) -> str:
+    digest = hashlib.md5(usedforsecurity=False)
+    with open(path, "rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            digest.update(block)
+    return digest.hexdigest()
