@@ -1,12 +1,10 @@
 """Recordings as mono float32 samples, read by their content whatever their name, rate or channel count."""
 
 import io
-import re
-import shutil
-import subprocess
+import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -15,6 +13,8 @@ import soundfile
 import soxr
 from numpy.typing import NDArray
 
+from deepspeech2.data_utils import audio_headers
+from deepspeech2.data_utils.audio_libraries import ForwardReader, convert_with_ffmpeg, quiet_decoder
 from deepspeech2.data_utils.audio_source import open_source
 from deepspeech2.data_utils.manifest import Utterance
 from deepspeech2.errors import AudioError
@@ -24,10 +24,10 @@ Samples = NDArray[np.float32]
 MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 1000, 768_000
 _BLOCK_SAMPLES = 1 << 20
 _UNKNOWN_LENGTH = 1 << 62
-# Recorders that write to a pipe cannot go back to fill in the length, and leave about 2 or 4 GB there.
-_PLACEHOLDER_BYTES = 0x7FFF0000
-# Only plain containers: a playlist could make ffmpeg open other files or addresses.
-_FFMPEG_FORMATS = "mov,mp4,m4a,matroska,webm,aac,ogg,mp3,wav,flac,asf,avi,amr,ac3,mpeg,mpegts,flv,nistsphere,wv,caf"
+# Lossy decoders need some audio to settle after a seek.
+_FFMPEG_LEAD_SECONDS = 1
+# Encoders pad and trim by a frame or two, so stated and decoded lengths may differ that much.
+_LENGTH_SLACK_SECONDS = 0.15
 
 
 @dataclass(frozen=True)
@@ -37,82 +37,112 @@ class AudioInfo:
     duration: float
 
 
-class _ForwardReader(soundfile.SoundFile):  # type: ignore[misc]
-    """soundfile seeks after every read, which disturbs MP3 decoding and fails where the length is unknown."""
-
-    def seekable(self) -> bool:
-        return False
-
-
-def _convert_with_ffmpeg(source: BinaryIO, name: str, stack: ExitStack) -> BinaryIO:
-    source.seek(0)
-    if source.read(64).lstrip(b"\xef\xbb\xbf \r\n\t")[:1] in (b"<", b"{"):
-        raise AudioError(f"{name}: is a web page or other text, not audio. Download the recording again.")
-    if not shutil.which("ffmpeg"):
-        raise AudioError(
-            f"{name}: is damaged, or needs ffmpeg (m4a, webm, video). Install ffmpeg, or convert it to WAV."
-        )
-    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="deepspeech2-audio-"))
-    path = getattr(source, "name", None)
-    if not isinstance(path, str):
-        source.seek(0)
-        with open(path := f"{folder}/source", "wb") as copy:
-            shutil.copyfileobj(source, copy)
-    guards = ["-nostdin", "-v", "error", "-xerror", "-protocol_whitelist", "file", "-format_whitelist", _FFMPEG_FORMATS]
-    output = ["-vn", "-c:a", "flac", "-compression_level", "0", f"{folder}/audio.flac"]
-    result = subprocess.run(["ffmpeg", *guards, "-i", f"file:{path}", *output], capture_output=True, check=False)
-    if result.returncode:
-        raise AudioError(f"{name}: is not audio in a known format, or is damaged. Record, copy or convert it again.")
-    return stack.enter_context(open(f"{folder}/audio.flac", "rb"))  # noqa: SIM115
-
-
 def _cut_short(name: str) -> AudioError:
     return AudioError(f"{name}: the file is cut short or damaged. Copy or download it again.", "truncated")
 
 
-def _header_promises_more(sound: Any, head: bytes) -> bool:
-    """libsndfile reads such files without complaint, and only notes it in its log."""
-    if sizes := re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)\)", sound.extra_info):
-        promised, present = map(int, sizes.groups())
-        return present < 0.99 * promised and promised < _PLACEHOLDER_BYTES
-    if sound.format == "NIST" and (count := re.search(rb"sample_count -i (\d+)", head)):
-        return bool(sound.frames < 0.99 * int(count[1]))
-    return bool(
-        sound.format == "OGG" and ("lacks an end-of-stream" in sound.extra_info or "Junk after" in sound.extra_info)
-    )
+class Recording:
+    """An open recording, or a stretch of one, at its own rate and with all of its channels. It is read once."""
+
+    def __init__(self, sound: Any, name: str, length_is_known: bool, offset: float, duration: float | None) -> None:
+        self._sound, self._name = sound, name
+        self.sample_rate: int = sound.samplerate
+        self.channels: int = sound.channels
+        self._length = sound.frames if length_is_known and sound.frames < _UNKNOWN_LENGTH else None
+        self._start = round(offset * self.sample_rate)
+        self._count = round(duration * self.sample_rate) if duration else _UNKNOWN_LENGTH
+
+    def blocks(self) -> Iterator[Samples]:
+        """Arrays of [samples, channels], in bounded memory."""
+        wanted, decoded = min(self._sound.frames - self._start, self._count), 0
+        if self._start and wanted > 0:
+            self._skip(self._start)
+        while decoded < wanted and len(block := self._read(wanted - decoded)):
+            decoded += len(block)
+            yield block
+        if self._length and wanted - decoded > _LENGTH_SLACK_SECONDS * self.sample_rate:
+            raise _cut_short(self._name)
+        if not decoded:
+            problem = "ends before the offset. Correct that" if self._start else "holds no samples. Record it again"
+            raise AudioError(f"{self._name}: {problem}.", "empty")
+
+    def count_samples(self) -> int:
+        """Decodes only the last moments, unless the header does not give the true length."""
+        if not self._length:
+            return sum(map(len, self.blocks()))
+        self._start = max(0, self._length - round(2 * _LENGTH_SLACK_SECONDS * self.sample_rate))
+        return self._start + sum(map(len, self.blocks()))
+
+    def _read(self, most: int) -> Samples:
+        try:
+            with quiet_decoder():
+                return np.asarray(self._sound.read(min(_BLOCK_SAMPLES // self.channels, most), "float32", True))
+        except soundfile.SoundFileError as error:
+            raise _cut_short(self._name) from error
+
+    def _skip(self, samples: int) -> None:
+        if not soundfile.SoundFile.seekable(self._sound):  # Such as GSM.
+            while samples and len(block := self._read(samples)):
+                samples -= len(block)
+            return
+        try:
+            with quiet_decoder():
+                self._sound.seek(samples)
+        except soundfile.SoundFileError as error:
+            raise _cut_short(self._name) from error
+
+
+def _read_head(stream: BinaryIO, name: str) -> bytes:
+    stream.seek(0)
+    head = stream.read(audio_headers.HEAD_BYTES)
+    if not head:
+        raise AudioError(f"{name}: the file is empty. Record or copy it again.", "empty")
+    if head.startswith(b"version https://git-lfs"):
+        raise AudioError(f"{name}: is a Git LFS pointer, not audio. Run `git lfs pull`.")
+    if head.lstrip(b"\xef\xbb\xbf \r\n\t")[:1] in (b"<", b"{") and b"\0" not in head:
+        raise AudioError(f"{name}: is a web page or other text, not audio. Download the recording again.")
+    if audio_headers.container_is_cut_short(stream, head):
+        raise _cut_short(name)
+    return head
+
+
+def _for_libsndfile(stream: BinaryIO) -> Any:
+    """A path is faster than a stream, but soundfile would take a `.raw` ending at its word."""
+    path = stream.name if isinstance(stream, io.BufferedReader) else None
+    if isinstance(path, str) and not path.lower().endswith(".raw"):
+        return os.fsencode(os.path.abspath(path))
+    return audio_headers.PatchedStream(stream)
 
 
 @contextmanager
-def _open_sound(source: str | BinaryIO, name: str) -> Iterator[tuple[Any, bool]]:
-    """Yield the open sound, and whether its stated length is exact."""
+def open_recording(
+    source: str | BinaryIO, offset: float | None = None, duration: float | None = None, name: str | None = None
+) -> Iterator[Recording]:
+    """`duration` counts only together with an `offset`."""
+    name = name or (source if isinstance(source, str) else "audio")
+    offset, duration = offset or 0.0, None if offset is None else duration
     with ExitStack() as stack:
         stream = stack.enter_context(open_source(source)) if isinstance(source, str) else source
-        head = stream.read(4096)
-        if not head:
-            raise AudioError(f"{name}: the file is empty. Record or copy it again.", "empty")
-        stream.seek(0)
-        try:
-            sound = stack.enter_context(
-                _ForwardReader(stream if not isinstance(stream, io.BufferedReader) else _Nameless(stream))
-            )
-        except soundfile.SoundFileError:
-            sound = stack.enter_context(_ForwardReader(_convert_with_ffmpeg(stream, name, stack)))
+        head = _read_head(stream, name)
+        repaired = audio_headers.repair_wav(stream, head) or audio_headers.repair_mp3(stream, head)
+        sound = None
+        if not audio_headers.is_chained_ogg(stream, head):
+            with suppress(soundfile.SoundFileError), quiet_decoder():
+                sound = stack.enter_context(ForwardReader(repaired or _for_libsndfile(stream)))
+        if sound is None:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="deepspeech2-audio-"))
+            skipped = max(0, int(offset) - _FFMPEG_LEAD_SECONDS)
+            offset -= skipped
+            seconds = duration and offset + duration + _FFMPEG_LEAD_SECONDS
+            sound = stack.enter_context(ForwardReader(convert_with_ffmpeg(stream, name, folder, skipped, seconds)))
         if not MIN_SAMPLE_RATE <= sound.samplerate <= MAX_SAMPLE_RATE:
             raise AudioError(
                 f"{name}: its header gives the impossible rate of {sound.samplerate} Hz. Convert it again."
             )
-        if _header_promises_more(sound, head):
+        if audio_headers.header_promises_more(sound, head):
             raise _cut_short(name)
-        estimated = sound.format == "MP3" and b"Xing" not in head and b"Info" not in head
-        yield sound, not estimated and sound.frames < _UNKNOWN_LENGTH
-
-
-class _Nameless:
-    """Hides a file's name from soundfile, which would take a `.raw` ending at its word."""
-
-    def __init__(self, stream: BinaryIO) -> None:
-        self.read, self.seek, self.tell = stream.read, stream.seek, stream.tell
-        self.readinto = stream.readinto  # type: ignore[attr-defined]
+        length_is_known = repaired is None and not audio_headers.length_is_a_guess(sound, stream, head)
+        yield Recording(sound, name, length_is_known, offset, duration)
 
 
 def to_mono(samples: NDArray[Any], name: str, channel: int | None = None) -> Samples:
@@ -126,32 +156,6 @@ def to_mono(samples: NDArray[Any], name: str, channel: int | None = None) -> Sam
     return np.ascontiguousarray(mono, dtype=np.float32)
 
 
-def _decode(
-    sound: Any, exact: bool, name: str, start: int, count: int | None, channel: int | None
-) -> Iterator[Samples]:
-    if start >= sound.frames > 0:
-        raise AudioError(
-            f"{name}: ends at {sound.frames / sound.samplerate:.2f} s, before the offset. Correct it.", "empty"
-        )
-    wanted = min(sound.frames - start, _UNKNOWN_LENGTH if count is None else count)
-    decoded = 0
-    try:
-        if start:
-            sound.seek(start)
-        while decoded < wanted:
-            block = sound.read(min(_BLOCK_SAMPLES // sound.channels, wanted - decoded), "float32", always_2d=True)
-            if not len(block):
-                break
-            decoded += len(block)
-            yield to_mono(block, name, channel)
-    except soundfile.SoundFileError as error:
-        raise _cut_short(name) from error
-    if exact and decoded < 0.95 * wanted:
-        raise _cut_short(name)
-    if not decoded:
-        raise AudioError(f"{name}: holds no samples. Record or copy it again.", "empty")
-
-
 def stream_audio(
     source: str | BinaryIO,
     sample_rate: int,
@@ -162,14 +166,12 @@ def stream_audio(
 ) -> Iterator[Samples]:
     """Mono blocks at `sample_rate`, in bounded memory. `duration` counts only together with an `offset`."""
     name = name or (source if isinstance(source, str) else "audio")
-    with _open_sound(source, name) as (sound, exact):
-        start = round((offset or 0) * sound.samplerate)
-        count = round(duration * sound.samplerate) if duration and offset is not None else None
-        blocks = _decode(sound, exact, name, start, count, channel)
-        if sound.samplerate == sample_rate:
+    with open_recording(source, offset, duration, name) as recording:
+        blocks = (to_mono(block, name, channel) for block in recording.blocks())
+        if recording.sample_rate == sample_rate:
             yield from blocks
             return
-        resampler = soxr.ResampleStream(sound.samplerate, sample_rate, 1, dtype="float32")
+        resampler = soxr.ResampleStream(recording.sample_rate, sample_rate, 1, dtype="float32")
         for block in blocks:
             yield resampler.resample_chunk(block)
         yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
@@ -181,11 +183,9 @@ def read_audio(utterance: Utterance | str, sample_rate: int, channel: int | None
 
 
 def probe_audio(source: str | BinaryIO, name: str | None = None) -> AudioInfo:
-    """Reads only the header, unless that does not give the true length."""
-    name = name or (source if isinstance(source, str) else "audio")
-    with _open_sound(source, name) as (sound, exact):
-        samples = sound.frames if exact and sound.frames else sum(map(len, _decode(sound, False, name, 0, None, None)))
-        return AudioInfo(sound.samplerate, sound.channels, samples / sound.samplerate)
+    """The true length, for a small part of the cost of decoding."""
+    with open_recording(source, name=name) as recording:
+        return AudioInfo(recording.sample_rate, recording.channels, recording.count_samples() / recording.sample_rate)
 
 
 def resample(samples: Samples, from_rate: float, to_rate: float, quality: str = "HQ") -> Samples:

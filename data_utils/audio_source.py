@@ -2,6 +2,7 @@
 
 import io
 import os
+import stat
 import tarfile
 from functools import lru_cache
 from typing import BinaryIO
@@ -22,12 +23,14 @@ def _locate(audio_filepath: str) -> tuple[str, int, int]:
     path, member = split_tar_entry(audio_filepath) or (audio_filepath, None)
     try:
         status = os.stat(path)
-        if os.path.isdir(path):
+        if stat.S_ISDIR(status.st_mode):
             raise AudioError(f"{path}: is a folder. Name the recordings in it.")
+        if not stat.S_ISREG(status.st_mode):
+            raise AudioError(f"{path}: is a pipe or a device. Save the audio to a file, and name that.")
         if member is None:
             return path, 0, status.st_size
         return path, *_tar_members(path, (status.st_size, status.st_mtime_ns))[member]
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, UnicodeEncodeError):
         raise AudioError(f"{path}: no such file. Correct the path, or restore the file.", "missing") from None
     except KeyError:
         raise AudioError(f"{path}: has no member {member!r}. Correct the name after the #.", "missing") from None

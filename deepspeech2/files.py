@@ -13,7 +13,7 @@ import secrets
 import shutil
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -165,6 +165,17 @@ def atomic_write(path: PathLike, mode: str = "w") -> Iterator[IO[Any]]:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise _write_failure(path, error) from error
+
+
+def refuse_to_overwrite(output: PathLike | None, inputs: Iterable[PathLike | None]) -> None:
+    if output is None or not os.path.exists(output):
+        return
+    if os.path.isdir(output):
+        raise InputError(f"{output}: is a folder. Name the file to write.")
+    if os.path.isfile(output) and any(
+        path and os.path.exists(path) and os.path.samefile(output, path) for path in inputs
+    ):
+        raise InputError(f"{output}: is also an input, and would be lost. Choose another name for the output.")
 
 
 def write_text(path: PathLike, text: str) -> None:

@@ -1,0 +1,24 @@
+"""The alphabet of some manifests. As a script, this is `deepspeech2 build-vocab`."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from deepspeech2.data_utils.manifest import read_manifest
+from deepspeech2.files import PathLike
+from deepspeech2.text import TextNormalizer
+
+
+def count_characters(manifests: Iterable[PathLike], normalizer: TextNormalizer) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for manifest in manifests:
+        for utterance in read_manifest(manifest):
+            counts.update(normalizer(utterance.text or ""))
+    return counts
+
+
+if __name__ == "__main__":
+    import runpy
+    import sys
+
+    sys.argv.insert(1, "build-vocab")
+    runpy.run_module("deepspeech2", run_name="__main__")
