@@ -1,0 +1,9 @@
+"""Log-probabilities to text. These decoders take the NumPy output of any CTC model."""
+
+from deepspeech2.decoders.alignment import align
+from deepspeech2.decoders.beam import BeamSearchDecoder
+from deepspeech2.decoders.decoder import Decoder, Search
+from deepspeech2.decoders.greedy import GreedyDecoder
+from deepspeech2.decoders.hypothesis import Hypothesis, Word
+
+__all__ = ["BeamSearchDecoder", "Decoder", "GreedyDecoder", "Hypothesis", "Search", "Word", "align"]

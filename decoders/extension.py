@@ -1,0 +1,15 @@
+"""The compiled search, imported only when it is needed."""
+
+import importlib
+from typing import Any
+
+from deepspeech2.errors import DeepSpeech2Error
+
+
+def native() -> Any:
+    try:
+        return importlib.import_module("_deepspeech2_decoder")
+    except ImportError as error:
+        raise DeepSpeech2Error(
+            f"The compiled decoder is missing ({error}). Run `pip install .` in the project's folder."
+        ) from error
