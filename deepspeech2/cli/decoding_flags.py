@@ -1,0 +1,71 @@
+"""The flags of every command that loads a model, and of those that decode with it."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from deepspeech2.cli.parser import Parser, non_negative_int, positive_int
+
+if TYPE_CHECKING:
+    from deepspeech2.inference.recognizer import Recognizer
+
+_STORED_IN_THE_MODEL = (
+    *("--num_conv_layers", "--num_rnn_layers", "--rnn_layer_size", "--use_gru", "--share_rnn_weights"),
+    *("--specgram_type", "--mean_std_path", "--vocab_path"),
+)
+_LOAD_OPTIONS = (
+    *("use_gpu", "threads", "batch_size", "num_proc_bsearch", "decoding_method", "lang_model_path", "alpha", "beta"),
+    *("beam_size", "cutoff_prob", "cutoff_top_n", "hotwords", "hotword_weight", "nbest"),
+)
+
+
+def add_model_flags(parser: Parser) -> None:
+    parser.add_argument("--model_path", required=True, metavar="FOLDER", help="a run folder, or a model folder")
+    parser.add_boolean("--use_gpu", "run the network on a GPU (default: if there is one)", default=None)
+    parser.add_argument("--threads", type=positive_int, metavar="N", help="CPU threads for the network")
+    parser.add_argument(
+        "--batch_size", type=positive_int, metavar="N", help="clips in a batch (default: a minute of audio)"
+    )
+    for flag in _STORED_IN_THE_MODEL:
+        parser.retire(flag, "The model folder holds this, so --model_path is enough.")
+    parser.retire("--trainer_count", "Set the network's CPU threads with --threads.")
+    parser.retire("--num_proc_data", "Set the network's threads with --threads, the search's with --num_proc_bsearch.")
+
+
+def add_channel_flag(parser: Parser) -> None:
+    parser.add_argument(
+        "--channel", type=non_negative_int, metavar="N", help="use one channel, counted from 0 (default: their mean)"
+    )
+
+
+def add_search_flags(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--lang_model_path", metavar="FILE", help="an ARPA or KenLM binary model; '' leaves out the stored one")
+    add("--beam_size", type=positive_int, metavar="N", help="hypotheses kept for each frame")
+    add("--cutoff_prob", type=float, metavar="P", help="try only the symbols that make up this share of a frame")
+    add("--cutoff_top_n", type=positive_int, metavar="N", help="try at most this many symbols in a frame")
+    add("--num_proc_bsearch", type=positive_int, metavar="N", help="clips searched at once (default: one a core)")
+
+
+def add_decoding_flags(parser: Parser) -> None:
+    """A flag that is left out keeps the value that is stored with the model."""
+    add_model_flags(parser)
+    add = parser.add_argument
+    add(
+        "--decoding_method",
+        choices=("ctc_greedy", "ctc_beam_search"),
+        help="default: beam search if there is a language model, --hotwords or --nbest",
+    )
+    add_search_flags(parser)
+    add("--alpha", type=float, help="the weight of the language model")
+    add("--beta", type=float, help="a bonus for each word, with a language model")
+    add("--hotwords", type=Path, metavar="FILE", help="words or phrases to favour, one a line, as PHRASE[:WEIGHT]")
+    add("--hotword_weight", type=float, metavar="W", help="the weight of the hot words that state none")
+    add("--nbest", type=positive_int, metavar="N", help="keep the N best transcripts, with their scores")
+
+
+def load_recognizer(arguments: argparse.Namespace) -> "Recognizer":
+    from deepspeech2.inference.recognizer import load
+
+    given = {name: value for name in _LOAD_OPTIONS if (value := getattr(arguments, name, None)) is not None}
+    return load(arguments.model_path, **given)

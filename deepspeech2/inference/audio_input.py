@@ -1,0 +1,67 @@
+"""Whatever a caller hands over as audio, as blocks of mono samples."""
+
+import io
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deepspeech2.data_utils.audio import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE, Samples, resample, stream_audio, to_mono
+from deepspeech2.data_utils.manifest import Utterance
+from deepspeech2.errors import AudioError, InputError
+from deepspeech2.files import PathLike
+
+Audio = PathLike | Utterance | BinaryIO | bytes | NDArray[Any]
+
+_MAX_CHANNELS = 64
+
+
+def audio_blocks(audio: Audio, model_rate: int, sample_rate: int | None, channel: int | None) -> Iterator[Samples]:
+    """`sample_rate` is that of an array. A file states its own."""
+    if isinstance(audio, Utterance):
+        yield from stream_audio(audio.audio_filepath, model_rate, audio.offset, audio.duration, channel)
+    elif isinstance(audio, str | os.PathLike):
+        yield from stream_audio(os.fspath(audio), model_rate, channel=channel)
+    elif isinstance(audio, bytes):
+        yield from stream_audio(io.BytesIO(audio), model_rate, channel=channel)
+    elif hasattr(audio, "read"):
+        yield from _file_blocks(audio, model_rate, channel)
+    else:
+        if sample_rate is None or not MIN_SAMPLE_RATE <= sample_rate <= MAX_SAMPLE_RATE:
+            raise InputError(f"an array needs its rate in Hz, such as sample_rate=16000, and got {sample_rate}.")
+        yield resample(to_mono(_as_float_columns(np.asarray(audio)), "the array", channel), sample_rate, model_rate)
+
+
+def _file_blocks(stream: Any, model_rate: int, channel: int | None) -> Iterator[Samples]:
+    if stream.seekable():
+        yield from stream_audio(stream, model_rate, channel=channel)
+        return
+    with tempfile.TemporaryFile() as copy:  # Audio headers are read by seeking, which a pipe cannot do.
+        shutil.copyfileobj(stream, copy)
+        copy.seek(0)
+        yield from stream_audio(copy, model_rate, channel=channel)
+
+
+def _as_float_columns(samples: NDArray[Any]) -> NDArray[Any]:
+    if not samples.size:
+        raise AudioError("the array: holds no samples.", "empty")
+    if samples.dtype.kind not in "iuf" or not (
+        samples.ndim == 1 or (samples.ndim == 2 and min(samples.shape) <= _MAX_CHANNELS)
+    ):
+        raise AudioError(
+            f"the array: is {samples.dtype} of shape {samples.shape}. Give integer or float samples, shaped "
+            "(samples,), (samples, channels) or (channels, samples)."
+        )
+    columns = samples.reshape(len(samples), -1)
+    if samples.ndim == 2 and columns.shape[0] < columns.shape[1]:
+        columns = columns.T
+    if samples.dtype.kind == "f":
+        return columns
+    bits = 8 * samples.dtype.itemsize
+    if bits == 64:  # No audio has 64-bit samples: this was a list of Python integers.
+        bits = 16 if np.abs(columns).max() <= 1 << 15 else 32
+    return columns.astype(np.float32) / 2 ** (bits - 1) - (samples.dtype.kind == "u")

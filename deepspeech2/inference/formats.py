@@ -1,0 +1,112 @@
+"""Transcripts as text, JSON Lines, TSV and subtitles."""
+
+import html
+import json
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import reduce
+from typing import Any
+
+from deepspeech2.inference.transcript import TimedWord, Transcript, join_text
+from deepspeech2.text import is_unspaced
+
+TSV_HEADER = "audio_filepath\tstart\tend\tconfidence\tword\n"
+
+# Common limits for subtitles that are comfortable to read.
+_LINE_CHARACTERS, _UNSPACED_LINE_CHARACTERS, _CUE_LINES = 42, 16, 2
+_CUE_SECONDS, _CUE_PAUSE_SECONDS, _LINGER_SECONDS = 6.0, 0.7, 0.4
+
+
+@dataclass(frozen=True)
+class Cue:
+    start: float
+    end: float
+    text: str  # On one line.
+
+
+def to_record(transcript: Transcript) -> dict[str, Any]:
+    record = {
+        "text": transcript.text,
+        "duration": round(transcript.duration, 3),
+        "words": [asdict(word) for word in transcript.words],
+    }
+    return record | ({"nbest": nbest_records(transcript)} if len(transcript.alternatives) > 1 else {})
+
+
+def nbest_records(transcript: Transcript) -> list[dict[str, Any]]:
+    return [{"text": option.text, "score": round(option.score, 4)} for option in transcript.alternatives]
+
+
+def to_json_line(record: dict[str, Any]) -> str:
+    line = json.dumps(record, ensure_ascii=False)
+    # Escapes the bytes of a file name that is not UTF-8, and the separators that some readers take as line ends.
+    return re.sub("[\ud800-\udfff\x85\u2028\u2029]", lambda match: f"\\u{ord(match[0]):04x}", line) + "\n"
+
+
+def to_tsv(transcript: Transcript, audio_filepath: str, offset: float = 0.0) -> str:
+    """One row a word, under `TSV_HEADER`."""
+    name = _cell(audio_filepath)
+    return "".join(
+        f"{name}\t{offset + word.start:.3f}\t{offset + word.end:.3f}\t{word.confidence:.4f}\t{_cell(word.word)}\n"
+        for word in transcript.words
+    )
+
+
+def _cell(text: str) -> str:
+    text = text.encode(errors="backslashreplace").decode()
+    if text.startswith(("=", "+", "-", "@", "\t", "\r")):  # A spreadsheet would run it as a formula.
+        text = "'" + text
+    return '"' + text.replace('"', '""') + '"' if re.search('["\t\r\n]', text) else text
+
+
+def _text_of(words: Sequence[TimedWord]) -> str:
+    return reduce(join_text, (word.word for word in words), "")
+
+
+def _lines(text: str) -> list[str]:
+    return textwrap.wrap(text, _UNSPACED_LINE_CHARACTERS if is_unspaced(text) else _LINE_CHARACTERS)
+
+
+def to_cues(transcript: Transcript) -> list[Cue]:
+    """Words grouped into phrases: a new one starts after a pause, or when two lines or six seconds are full."""
+    phrases: list[list[TimedWord]] = []
+    for word in transcript.words:
+        if (
+            phrases
+            and word.start - phrases[-1][-1].end < _CUE_PAUSE_SECONDS
+            and word.end - phrases[-1][0].start <= _CUE_SECONDS
+            and len(_lines(_text_of([*phrases[-1], word]))) <= _CUE_LINES
+        ):
+            phrases[-1].append(word)
+        else:
+            phrases.append([word])
+    limits = [words[0].start for words in phrases[1:]] + [transcript.duration]
+    return [
+        Cue(words[0].start, round(max(words[-1].end, min(words[-1].end + _LINGER_SECONDS, limit)), 3), _text_of(words))
+        for words, limit in zip(phrases, limits, strict=False)
+    ]
+
+
+def _clock(seconds: float, decimal_mark: str) -> str:
+    whole, milliseconds = divmod(round(seconds * 1000), 1000)
+    return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{decimal_mark}{milliseconds:03}"
+
+
+def _timed_lines(transcript: Transcript, offset: float, decimal_mark: str) -> Iterator[tuple[str, str]]:
+    for cue in to_cues(transcript):
+        span = f"{_clock(offset + cue.start, decimal_mark)} --> {_clock(offset + cue.end, decimal_mark)}"
+        yield span, "\n".join(_lines(cue.text))
+
+
+def to_srt(transcript: Transcript, offset: float = 0.0) -> str:
+    # SRT has no escapes, so what players would read as markup is swapped for look-alikes.
+    plain = str.maketrans("<>{}", "\u2039\u203a\uff5b\uff5d")
+    cues = enumerate(_timed_lines(transcript, offset, ","), 1)
+    return "".join(f"{number}\n{span}\n{text.translate(plain)}\n\n" for number, (span, text) in cues)
+
+
+def to_vtt(transcript: Transcript, offset: float = 0.0) -> str:
+    cues = _timed_lines(transcript, offset, ".")
+    return "WEBVTT\n\n" + "".join(f"{span}\n{html.escape(text, quote=False)}\n\n" for span, text in cues)
