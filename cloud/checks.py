@@ -1,0 +1,70 @@
+"""Finds what would stop training on a node, while the user is still here to read about it."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+
+from deepspeech2.bundle import ModelBundle
+from deepspeech2.config import Config
+from deepspeech2.data_utils.audio import probe_audio
+from deepspeech2.data_utils.manifest import BadLine, scan_manifest
+from deepspeech2.errors import AudioError, InputError
+from deepspeech2.progress import progress_bar
+from deepspeech2.text import describe_character
+from deepspeech2.vocabulary import Vocabulary
+
+_PROBLEMS_SHOWN = 10
+
+
+def corpus_paths(config: Config) -> Iterator[tuple[str, str]]:
+    """Each manifest that training reads, with its role: train, dev, noise or impulse."""
+    for manifest in config.data.train_manifest:
+        yield manifest.path, "train"
+    if config.data.dev_manifest:
+        yield config.data.dev_manifest, "dev"
+    for step in config.augment.steps:
+        if path := step.params.get(f"{step.type}_manifest_path"):
+            yield str(path), step.type
+
+
+def check_inputs(config: Config) -> None:
+    if not config.data.train_manifest:
+        raise InputError("There is no training data. Set TRAIN_MANIFEST, or give --train_manifest.")
+    vocabulary = Vocabulary.load(config.data.vocab_path) if config.data.vocab_path else None
+    if config.training.init_model_path:
+        ModelBundle.open(config.training.init_model_path)
+    for path, role in corpus_paths(config):
+        found = list(islice(_problems(path, role, config, vocabulary), _PROBLEMS_SHOWN + 1))
+        if len(found) > _PROBLEMS_SHOWN:
+            found[-1] = f"There are more; `deepspeech2 check` lists every problem in {path}."
+        if found:
+            raise InputError("\n".join([*found, "Nothing was uploaded."]))
+
+
+def _problems(path: str, role: str, config: Config, vocabulary: Vocabulary | None) -> Iterator[str]:
+    normalize = config.text.fitted_to(vocabulary) if vocabulary else config.text
+    probe = lru_cache(maxsize=64)(probe_audio)  # The segments of one long recording usually follow each other.
+    reported: set[str] = set()
+    count = 0
+    with progress_bar(f"Checking {Path(path).name}") as advance:
+        for count, clip in enumerate(scan_manifest(path), 1):
+            advance(status=f"{count:,} clips")
+            if isinstance(clip, BadLine):
+                yield str(clip)
+                continue
+            try:
+                probe(clip.audio_filepath)
+            except AudioError as error:
+                yield f"{clip.place}: {error}"
+            if clip.text is None and role in ("train", "dev"):
+                yield f'{clip.place}: has no "text". Add the transcript, or remove the line.'
+            elif clip.text and vocabulary and role == "train":
+                for character in sorted(vocabulary.unknown(normalize(clip.text)) - reported):
+                    reported.add(character)
+                    yield (
+                        f"{clip.place}: {describe_character(character)} is not in {config.data.vocab_path}. "
+                        "Add it there, or correct the transcript."
+                    )
+    if not count:
+        yield f"{path}: lists no clips. Check that it is the right file."

@@ -1,0 +1,255 @@
+"""Runs a job as an Indexed Job, with a headless Service that gives its first Pod a name."""
+
+import json
+import math
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, TextIO
+
+import yaml
+
+from deepspeech2 import __version__
+from deepspeech2.cloud.job import JobSpec, holds_password
+from deepspeech2.cloud.records import JobRecord, Status
+from deepspeech2.cloud.scheduler import GRACE_SECONDS, POLL_SECONDS, SchedulerError, run_client
+from deepspeech2.cloud.store import is_folder
+from deepspeech2.config.cloud import Volume
+from deepspeech2.errors import InputError
+from deepspeech2.progress import log
+from deepspeech2.topology import DEFAULT_PORT
+
+DEFAULT_IMAGE = f"deepspeech2:{__version__}"
+
+_CONTAINER = "train"
+_JOB_LABEL = "app.kubernetes.io/instance"
+_S3_ADDRESS_VARIABLES = (
+    *("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "FSSPEC_S3_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION"),
+)
+
+
+def _literal(text: str) -> str:
+    """Kubernetes expands `$(NAME)` in commands and variables, and reads `$$` as one `$`."""
+    return text.replace("$", "$$")
+
+
+def _pruned(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value not in (None, [], {})}
+
+
+def _labels(job: JobSpec) -> dict[str, str]:
+    return {"app.kubernetes.io/name": "deepspeech2", _JOB_LABEL: job.slug}
+
+
+def _metadata(job: JobSpec) -> dict[str, Any]:
+    return _pruned({"name": job.slug, "namespace": job.settings.namespace, "labels": _labels(job)})
+
+
+def _environment(job: JobSpec) -> list[dict[str, str]]:
+    variables = {"MASTER_ADDR": f"{job.slug}-0.{job.slug}", "MASTER_PORT": str(DEFAULT_PORT)}
+    if any(location.startswith("s3://") for location in (job.data_dir, job.model_dir)):
+        addresses = {name: os.environ.get(name) for name in _S3_ADDRESS_VARIABLES}
+        variables |= {name: value for name, value in addresses.items() if value and not holds_password(value)}
+    return [{"name": name, "value": _literal(value)} for name, value in (variables | job.settings.env).items()]
+
+
+def _volume_source(volume: Volume) -> dict[str, Any]:
+    if volume.claim:
+        return {"persistentVolumeClaim": {"claimName": volume.claim}}
+    if volume.secret:
+        return {"secret": {"secretName": volume.secret}}
+    return {"hostPath": {"path": volume.host_path}}
+
+
+def _pod(job: JobSpec) -> dict[str, Any]:
+    settings = job.settings
+    mounts = [(volume.mount_path, volume.read_only, _volume_source(volume)) for volume in settings.volumes]
+    if settings.num_gpu:  # NCCL needs more shared memory than a container's 64 MB.
+        mounts.append(("/dev/shm", False, {"emptyDir": {"medium": "Memory"}}))
+    resources = {"cpu": job.num_cpu, "memory": job.memory("i"), "nvidia.com/gpu": settings.num_gpu or None}
+    container = {
+        "name": _CONTAINER,
+        "image": settings.image or DEFAULT_IMAGE,
+        "command": [_literal(word) for word in job.node_command("python")],
+        "env": _environment(job),
+        "envFrom": [{"secretRef": {"name": name}} for name in settings.secrets],
+        "resources": {"requests": _pruned(resources), "limits": _pruned(resources)},
+        "volumeMounts": [
+            {"name": f"volume-{number}", "mountPath": path, "readOnly": read_only}
+            for number, (path, read_only, _) in enumerate(mounts)
+        ],
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+    }
+    pod = {
+        "subdomain": job.slug,
+        "restartPolicy": "Never",
+        "terminationGracePeriodSeconds": GRACE_SECONDS,
+        "serviceAccountName": settings.service_account,
+        "nodeSelector": settings.node_selector,
+        "imagePullSecrets": settings.image_pull_secret and [{"name": settings.image_pull_secret}],
+        "containers": [_pruned(container)],
+        "volumes": [{"name": f"volume-{number}"} | source for number, (_, _, source) in enumerate(mounts)],
+    }
+    return _pruned(pod)
+
+
+def _failure_policy() -> dict[str, Any]:
+    def on_exit(action: str, code: int) -> dict[str, Any]:
+        return {"action": action, "onExitCodes": {"containerName": _CONTAINER, "operator": "In", "values": [code]}}
+
+    # A pre-empted Pod uses up no retry, and nor do its peers, which save and exit as if they had its SIGTERM.
+    evicted = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}
+    return {"rules": [evicted, on_exit("Ignore", 128 + signal.SIGTERM), on_exit("FailJob", InputError.exit_code)]}
+
+
+def render(job: JobSpec) -> str:
+    settings, nodes = job.settings, job.topology.num_nodes
+    if settings.server_nodes:
+        raise InputError("On Kubernetes, servers run in the trainers' Pods. Remove cloud.server_nodes.")
+    service = {
+        "clusterIP": "None",
+        "publishNotReadyAddresses": True,
+        "selector": _labels(job),
+        "ports": [{"name": "master", "port": DEFAULT_PORT}],
+    }
+    batch = {
+        "completionMode": "Indexed",
+        "completions": nodes,
+        "parallelism": nodes,
+        "backoffLimit": settings.retries * nodes,  # One failure takes every Pod down, and each of them is counted.
+        "podFailurePolicy": _failure_policy(),
+        "activeDeadlineSeconds": job.seconds,
+        "template": {"metadata": {"labels": _labels(job)}, "spec": _pod(job)},
+    }
+    objects = [
+        {"apiVersion": "v1", "kind": "Service", "metadata": _metadata(job), "spec": service},
+        {"apiVersion": "batch/v1", "kind": "Job", "metadata": _metadata(job), "spec": _pruned(batch)},
+    ]
+    return yaml.dump_all(objects, _Dumper, sort_keys=False, width=math.inf)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes more than PyYAML would: kubectl reads a bare `y` as true, and `1e3` as a number."""
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        doubtful = text in ("y", "Y", "n", "N") or (text[:1] in "+-.0123456789" and not text.startswith("--"))
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style='"' if doubtful else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def check(job: JobSpec, text: str) -> None:
+    run_client(["kubectl", "create", "--dry-run=server", "--filename=-"], text)
+    if not job.settings.image:
+        log.warning(f"IMAGE is not set, so the nodes must already have {DEFAULT_IMAGE}. cloud/Dockerfile builds it.")
+    mounts = tuple(volume.mount_path.rstrip("/") + "/" for volume in job.settings.volumes)
+    for location in (job.data_dir, job.model_dir):
+        if is_folder(location) and not f"{location}/".startswith(mounts):
+            log.warning(f"{location}: is on none of cloud.volumes, so the Pods may not find it. Add --volume.")
+
+
+def _kubectl_command(handle: Mapping[str, str], *words: str) -> list[str]:
+    return ["kubectl", *(f"--{key}={handle[key]}" for key in ("context", "namespace") if handle.get(key)), *words]
+
+
+def _kubectl(handle: Mapping[str, str], *words: str) -> str:
+    return run_client(_kubectl_command(handle, *words))
+
+
+def submit(job: JobSpec, text: str) -> dict[str, str]:
+    handle = {"name": job.slug, "namespace": job.settings.namespace or ""}
+    with suppress(SchedulerError):  # Inside a Pod there is no context.
+        handle["context"] = run_client(["kubectl", "config", "current-context"]).strip()
+    # One at a time, so that a refused Job takes back its Service, and never an object that was someone else's.
+    service_text, job_text = text.split("\n---\n")
+    run_client(["kubectl", "create", "--filename=-"], service_text)
+    try:
+        created = json.loads(run_client(["kubectl", "create", "--filename=-", "--output=json"], job_text))["metadata"]
+    except BaseException:
+        _kubectl(handle, "delete", "service", job.slug, "--ignore-not-found")
+        raise
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": job.slug, "uid": created["uid"]}
+    with suppress(SchedulerError):  # Lets `kubectl delete job` take the Service too; `cancel` does not need it.
+        _kubectl(
+            handle, "patch", "service", job.slug, "--patch", json.dumps({"metadata": {"ownerReferences": [owner]}})
+        )
+    return handle | {"namespace": created["namespace"], "uid": created["uid"]}
+
+
+def _job(record: JobRecord) -> dict[str, Any] | None:
+    text = _kubectl(record.handle, "get", "job", record.handle["name"], "--ignore-not-found", "--output=json")
+    found = json.loads(text) if text.strip() else None
+    return found if found and found["metadata"]["uid"] == record.handle["uid"] else None
+
+
+def _pods(record: JobRecord) -> list[dict[str, Any]]:
+    selector = f"--selector=batch.kubernetes.io/controller-uid={record.handle['uid']}"
+    pods = json.loads(_kubectl(record.handle, "get", "pods", selector, "--output=json"))["items"]
+    return sorted(pods, key=lambda pod: (pod["metadata"]["creationTimestamp"], pod["metadata"]["name"]))
+
+
+def _why_waiting(pod: Mapping[str, Any]) -> str:
+    reports = [container["state"].get("waiting", {}) for container in pod["status"].get("containerStatuses", ())]
+    reports += [condition for condition in pod["status"].get("conditions", ()) if condition["status"] == "False"]
+    return next(filter(None, (report.get("message") or report.get("reason") for report in reports)), "")
+
+
+def status(record: JobRecord) -> Status:
+    if not (job := _job(record)):
+        return Status("unknown", "the cluster no longer has this Job")
+    conditions = {each["type"]: each for each in job["status"].get("conditions", ()) if each["status"] == "True"}
+    if "Complete" in conditions:
+        return Status("succeeded")
+    if "Failed" in conditions:
+        return Status("failed", conditions["Failed"].get("message", ""))
+    pods, wanted = _pods(record), job["spec"]["completions"]
+    started = sum(pod["status"]["phase"] in ("Running", "Succeeded") for pod in pods)
+    if started >= wanted:
+        return Status("running")
+    reasons = [_why_waiting(pod) for pod in pods if pod["status"]["phase"] == "Pending"]
+    return Status("pending", "; ".join([f"{started} of {wanted} Pods started", *dict.fromkeys(filter(None, reasons))]))
+
+
+def logs(record: JobRecord, output: TextIO, keep_following: Callable[[], bool]) -> None:
+    """One kubectl for each Pod, begun when that Pod has started, so that replacements are followed too."""
+    readers: dict[str, subprocess.Popen[bytes]] = {}
+    try:
+        while True:
+            following = keep_following()
+            for pod in _pods(record) if not following else _pods_if_reachable(record):
+                name = pod["metadata"]["name"]
+                if name not in readers and pod["status"]["phase"] != "Pending":
+                    command = _kubectl_command(record.handle, "logs", name, "--prefix", f"--follow={following}".lower())
+                    readers[name] = subprocess.Popen(command, stdout=output)
+                    if not following:
+                        readers[name].wait()
+            if not following:
+                break
+            time.sleep(4 * POLL_SECONDS)
+        for reader in readers.values():
+            with suppress(subprocess.TimeoutExpired):
+                reader.wait(10)
+    finally:
+        for reader in readers.values():
+            reader.kill()
+    if not readers:
+        log.info(f"No Pod of {record.name} has a log: none has started, or they were deleted.")
+
+
+def _pods_if_reachable(record: JobRecord) -> list[dict[str, Any]]:
+    with suppress(SchedulerError):  # Whoever follows the job decides how long an outage may last.
+        return _pods(record)
+    return []
+
+
+def cancel(record: JobRecord) -> None:
+    name = record.handle["name"]
+    if _job(record):
+        _kubectl(record.handle, "delete", "job", name, "--cascade=foreground", f"--timeout={GRACE_SECONDS + 60}s")
+    elif _kubectl(record.handle, "get", "job", name, "--ignore-not-found", "--output=name").strip():
+        return  # Someone has since used the name, so the Service is theirs.
+    _kubectl(record.handle, "delete", "service", f"--selector={_JOB_LABEL}={name},app.kubernetes.io/name=deepspeech2")

@@ -1,0 +1,129 @@
+"""Everything that a job reads, checked and named by its content, before any of it is sent."""
+
+import hashlib
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from deepspeech2.bundle import ModelBundle
+from deepspeech2.cloud.checks import check_inputs, corpus_paths
+from deepspeech2.cloud.index import StoredFile, encode_index
+from deepspeech2.cloud.shards import NAME_DIGITS, Shard, ShardPlan
+from deepspeech2.config import Config
+from deepspeech2.data_utils.manifest import read_manifest, write_manifest
+from deepspeech2.files import sha256_of
+from deepspeech2.progress import progress_bar
+
+
+@dataclass(frozen=True)
+class Package:
+    """`files` is in sending order: each file comes after those that it names, and the last one lists them all."""
+
+    files: tuple[StoredFile, ...]
+    manifests: tuple[str, ...]
+    config: dict[str, Any]  # With stored names in place of this machine's paths.
+    _sources: dict[str, Path | Shard]
+    _plan: ShardPlan
+    _folder: Path
+
+    @property
+    def index(self) -> StoredFile:
+        return self.files[-1]
+
+    def local_copy(self, file: StoredFile) -> Path:
+        """Valid until the next call: only one shard is on this machine's disk at a time."""
+        source = self._sources[file.name]
+        if isinstance(source, Path):
+            return source
+        self._plan.write(source, self._folder / "shard.tar")
+        return self._folder / "shard.tar"
+
+
+class _Builder:
+    def __init__(self, folder: Path, plan: ShardPlan) -> None:
+        self._folder, self._plan = folder, plan
+        self._files = {shard.name: StoredFile(shard.name, shard.size, shard.sha256) for shard in plan.shards}
+        self._sources: dict[str, Path | Shard] = {shard.name: shard for shard in plan.shards}
+        self._manifests: list[str] = []
+
+    def _spare_path(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._folder), "file")
+
+    def _adopt(self, path: Path, pattern: str) -> str:
+        sha256 = sha256_of(path)
+        name = pattern.replace("*", sha256[:NAME_DIGITS])
+        self._files[name] = StoredFile(name, path.stat().st_size, sha256)
+        self._sources[name] = path
+        return name
+
+    def add_file(self, path: str | Path, pattern: str) -> str:
+        """A `*` in the pattern stands for the file's checksum. It is copied, so a later edit cannot spoil it."""
+        return self._adopt(Path(shutil.copyfile(path, self._spare_path())), pattern)
+
+    def add_model(self, path: str) -> str:
+        bundle = ModelBundle.open(path)
+        language_model = Path(bundle.decoding.lang_model_path or "")
+        parts = sorted(part for part in bundle.folder.iterdir() if part.is_file() and part != language_model)
+        sha256 = hashlib.sha256("".join(sha256_of(part) for part in parts).encode()).hexdigest()
+        folder = f"init_model-{sha256[:NAME_DIGITS]}"
+        for part in parts:
+            self.add_file(part, f"{folder}/{part.name}")
+        return folder
+
+    def add_manifest(self, path: str, role: str) -> str:
+        rewritten = self._spare_path()
+        clips = read_manifest(path, need_text=False)
+        write_manifest(
+            rewritten, (replace(clip, audio_filepath=self._plan.entry(clip.audio_filepath)) for clip in clips)
+        )
+        self._manifests.append(self._adopt(rewritten, f"manifest.{role}-*"))
+        return self._manifests[-1]
+
+    def finish(self, config: dict[str, Any]) -> Package:
+        index = self._spare_path()
+        index.write_bytes(encode_index(self._files.values()))
+        self._adopt(index, "upload-*.json")
+        files = tuple(self._files.values())
+        return Package(files, tuple(self._manifests), config, self._sources, self._plan, self._folder)
+
+
+def _pack_recordings(config: Config, plan: ShardPlan) -> None:
+    for path, _ in corpus_paths(config):
+        with progress_bar(f"Reading {Path(path).name}") as advance:
+            for count, clip in enumerate(read_manifest(path, need_text=False), 1):
+                if clip.audio_filepath not in plan:
+                    plan.add(clip.audio_filepath)
+                advance(status=f"{count:,} clips")
+        plan.end_shard()  # So that a change to one manifest leaves the others' shards as they are.
+
+
+def _collect(config: Config, builder: _Builder) -> Package:
+    tree = json.loads(config.model_dump_json(exclude={"cloud"}))
+    data, training = tree["data"], tree["training"]
+    training["output_model_dir"] = None
+    for key, pattern in (("vocab_path", "vocab-*.txt"), ("mean_std_path", "mean_std-*.npz")):
+        data[key] = data[key] and builder.add_file(data[key], pattern)
+    training["init_model_path"] = training["init_model_path"] and builder.add_model(training["init_model_path"])
+    for entry in data["train_manifest"]:
+        entry["path"] = builder.add_manifest(entry["path"], "train")
+    data["dev_manifest"] = data["dev_manifest"] and builder.add_manifest(data["dev_manifest"], "dev")
+    for step in tree["augment"]["steps"]:
+        if (key := f"{step['type']}_manifest_path") in step["params"]:
+            step["params"][key] = builder.add_manifest(step["params"][key], step["type"])
+    return builder.finish(tree)
+
+
+@contextmanager
+def build_package(config: Config) -> Iterator[Package]:
+    check_inputs(config)
+    with (
+        tempfile.TemporaryDirectory(prefix="deepspeech2-upload-") as folder,
+        closing(ShardPlan(Path(folder), config.cloud.shard_megabytes * 10**6)) as plan,
+    ):
+        _pack_recordings(config, plan)
+        yield _collect(config, _Builder(Path(folder), plan))

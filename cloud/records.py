@@ -1,0 +1,72 @@
+"""What this machine remembers of the jobs that it submitted, so that later commands need only a name."""
+
+import difflib
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+from deepspeech2.cloud.job import slug_of
+from deepspeech2.errors import InputError
+from deepspeech2.files import read_versioned_json, write_json
+
+RECORD_FORMAT_VERSION = 1
+
+State = Literal["pending", "running", "succeeded", "failed", "cancelled", "unknown"]
+
+
+@dataclass(frozen=True)
+class Status:
+    state: State
+    detail: str = ""
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("pending", "running")
+
+    def __str__(self) -> str:
+        return f"{self.state} ({self.detail})" if self.detail else self.state
+
+
+def _jobs_folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state").absolute() / "deepspeech2/jobs"
+
+
+def job_folder(name: str) -> Path:
+    return _jobs_folder() / slug_of(name)
+
+
+@dataclass(frozen=True)
+class JobRecord:
+    name: str
+    backend: str
+    model_dir: str
+    submitted: str
+    handle: dict[str, str]  # Whatever the back end needs to find the job again.
+    outcome: Status | None = None  # Kept here once `cancel` has taken the job from its scheduler.
+
+    def save(self) -> None:
+        write_json(job_folder(self.name) / "job.json", {"format_version": RECORD_FORMAT_VERSION} | asdict(self))
+
+
+def _read(path: Path) -> JobRecord:
+    fields = read_versioned_json(path, RECORD_FORMAT_VERSION)
+    del fields["format_version"]
+    return JobRecord(**fields | {"outcome": fields["outcome"] and Status(**fields["outcome"])})
+
+
+def all_records() -> list[JobRecord]:
+    return sorted(map(_read, _jobs_folder().glob("*/job.json")), key=lambda record: record.submitted)
+
+
+def find_record(name: str) -> JobRecord | None:
+    path = job_folder(name) / "job.json"
+    return _read(path) if path.exists() else None
+
+
+def load_record(name: str) -> JobRecord:
+    if record := find_record(name):
+        return record
+    nearest = difflib.get_close_matches(name, [record.name for record in all_records()], n=1)
+    advice = f"Did you mean {nearest[0]!r}?" if nearest else "`deepspeech2 cloud status` lists those that were."
+    raise InputError(f"No job named {name!r} was submitted from this account. {advice}")

@@ -1,0 +1,80 @@
+"""fsspec's sftp, made to behave like `ssh`: it reads ~/.ssh, and refuses a host whose key is not known."""
+
+import logging
+import os
+import shlex
+from typing import Any
+
+import paramiko
+from fsspec.implementations.sftp import SFTPFileSystem
+
+from deepspeech2.cloud.store import StoreError
+
+_TIMEOUT_SECONDS = 60
+_SYSTEM_KNOWN_HOSTS = "/etc/ssh/ssh_known_hosts"
+
+
+class _RefuseUnknownHost(paramiko.MissingHostKeyPolicy):
+    def missing_host_key(self, client: Any, hostname: str, key: Any) -> None:
+        raise StoreError(
+            f"{hostname}: its host key ({key.fingerprint}) is not in ~/.ssh/known_hosts. Connect once with `ssh`, "
+            "and accept the key if it is the right one."
+        )
+
+
+def _load_known_hosts(client: paramiko.SSHClient, path: str) -> None:
+    """Line by line, because paramiko gives up on a whole file that has one `@cert-authority` line."""
+    if not os.path.isfile(path):
+        return
+    with open(path, encoding="utf-8-sig", errors="replace") as lines:
+        for line in filter(None, map(str.strip, lines)):
+            try:
+                entry = None if line[0] in "#@" else paramiko.hostkeys.HostKeyEntry.from_line(line)
+            except (paramiko.SSHException, paramiko.hostkeys.InvalidHostKey, ValueError):
+                continue
+            for name in entry.hostnames if entry else ():
+                client.get_host_keys().add(name, entry.key.get_name(), entry.key)  # type: ignore[union-attr]
+
+
+class _CheckedFileSystem(SFTPFileSystem):
+    cachable = False
+
+    def _connect(self) -> None:
+        self.client = paramiko.SSHClient()
+        self.client.set_missing_host_key_policy(_RefuseUnknownHost())
+        for path in self.ssh_kwargs.pop("known_hosts"):
+            _load_known_hosts(self.client, os.path.expanduser(path))
+        self.client.connect(self.host, **self.ssh_kwargs)
+        self.ftp = self.client.open_sftp()
+        self.ftp.get_channel().settimeout(_TIMEOUT_SECONDS)  # type: ignore[union-attr]
+
+    @classmethod
+    def _strip_protocol(cls, path: str) -> str:
+        return path  # Parsed as a URL, a path would end at its first # or ?.
+
+
+def connect(host: str, port: int | None, user: str | None) -> SFTPFileSystem:
+    logging.getLogger("paramiko").addHandler(logging.NullHandler())  # Its errors reach the user as ours.
+    config_path = os.path.expanduser("~/.ssh/config")
+    config = paramiko.SSHConfig.from_path(config_path) if os.path.isfile(config_path) else paramiko.SSHConfig()
+    settings = config.lookup(host)
+    try:
+        return _CheckedFileSystem(
+            settings["hostname"],
+            port=port or int(settings.get("port", 22)),
+            username=user or settings.get("user"),
+            key_filename=[path for path in settings.get("identityfile", ()) if os.path.isfile(path)] or None,
+            known_hosts=[_SYSTEM_KNOWN_HOSTS, *shlex.split(settings.get("userknownhostsfile", "~/.ssh/known_hosts"))],
+            timeout=_TIMEOUT_SECONDS,
+        )
+    except paramiko.BadHostKeyException as error:
+        raise StoreError(
+            f"{host}: its host key ({error.key.fingerprint}) differs from the one in ~/.ssh/known_hosts. If the "
+            "server's key really has changed, remove the old one with `ssh-keygen -R`."
+        ) from error
+    except paramiko.SSHException as error:
+        # paramiko reports only its last try, which is often a key read as the wrong type.
+        raise StoreError(
+            f"{host}: the SSH login failed ({str(error).rstrip('.')}). Check the user name, and that `ssh` logs in "
+            "with a key from ~/.ssh or your agent, without a password."
+        ) from error

@@ -1,0 +1,129 @@
+"""From a config to a queued job, and what can be asked of a job afterwards."""
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import TextIO
+
+from deepspeech2.cloud import kubernetes, local, slurm
+from deepspeech2.cloud.job import JobSpec, plan_job
+from deepspeech2.cloud.package import Package, build_package
+from deepspeech2.cloud.records import JobRecord, Status, all_records, job_folder
+from deepspeech2.cloud.scheduler import POLL_SECONDS, Scheduler, SchedulerError
+from deepspeech2.cloud.store import open_store
+from deepspeech2.cloud.upload import describe_upload, upload
+from deepspeech2.config import Config
+from deepspeech2.errors import InputError
+from deepspeech2.progress import log
+
+SCHEDULERS: dict[str, Scheduler] = {"local": local, "slurm": slurm, "kubernetes": kubernetes}
+
+_LONGEST_OUTAGE_SECONDS = 300
+_LONGEST_POLL_SECONDS = 15
+
+
+def _render(job: JobSpec, package: Package) -> str:
+    return SCHEDULERS[job.settings.backend].render(replace(job, upload=package.index.name, train_config=package.config))
+
+
+def preview(config: Config) -> str:
+    """The text that `submit` would hand to the scheduler. Neither a store nor a scheduler is contacted."""
+    job = plan_job(config)
+    with build_package(config) as package:
+        text = _render(job, package)
+        describe_upload(package, open_store(job.data_dir))
+    return text
+
+
+def submit(config: Config) -> JobRecord:
+    job = plan_job(config)
+    scheduler = SCHEDULERS[job.settings.backend]
+    namesake = _check_earlier_jobs(job)
+    with build_package(config) as package:
+        text = _render(job, package)
+        try:
+            if namesake and namesake.backend == job.settings.backend:
+                scheduler.cancel(namesake)  # It has ended, but Kubernetes keeps its name taken.
+            scheduler.check(job, text)
+        except SchedulerError as error:
+            raise InputError(f"{error}\nNothing was uploaded or queued.") from error
+        open_store(job.model_dir).check_writable()
+        upload(package, open_store(job.data_dir))
+    _check_earlier_jobs(job)  # An upload can take hours.
+    record = JobRecord(job.name, job.settings.backend, job.model_dir, time.strftime("%Y-%m-%d %H:%M:%S"), {})
+    job_folder(job.name).mkdir(parents=True, exist_ok=True)
+    record = replace(record, handle=scheduler.submit(job, text))
+    try:
+        record.save()
+    except BaseException:
+        scheduler.cancel(record)  # No command could find it again.
+        raise
+    return record
+
+
+def _check_earlier_jobs(job: JobSpec) -> JobRecord | None:
+    """Refuses a name or a run folder that an active job has. Returns the ended job of the same name, if any."""
+    namesake = None
+    for record in all_records():
+        if record.name == job.name:
+            namesake = record
+        elif record.model_dir != job.model_dir:
+            continue
+        with suppress(SchedulerError):  # A cluster that is gone must not block the name for ever.
+            if (status := job_status(record)).is_active:
+                clash = "has that name" if record is namesake else f"writes to {job.model_dir}"
+                raise InputError(
+                    f"The job {record.name!r} {clash}, and is {status.state}. Cancel it, or choose another "
+                    f"{'JOB_NAME' if record is namesake else 'CLOUD_MODEL_DIR'}."
+                )
+    return namesake
+
+
+def job_status(record: JobRecord) -> Status:
+    return record.outcome or SCHEDULERS[record.backend].status(record)
+
+
+def cancel(record: JobRecord) -> Status:
+    """Returns how the job ended. One that had ended already keeps its outcome."""
+    before = job_status(record)
+    SCHEDULERS[record.backend].cancel(record)
+    outcome = Status("cancelled") if before.is_active else before
+    replace(record, outcome=outcome).save()
+    return outcome
+
+
+class _Watcher:
+    """Asks less often as a job grows old, to spare a shared scheduler, and sits out a short outage."""
+
+    def __init__(self, record: JobRecord) -> None:
+        self._record = record
+        self._started = self._answered = self._next_question = time.monotonic()
+        self.status = Status("pending")
+
+    def is_active(self) -> bool:
+        now = time.monotonic()
+        if now >= self._next_question:
+            self._next_question = now + min(max(POLL_SECONDS, (now - self._started) / 10), _LONGEST_POLL_SECONDS)
+            try:
+                self._note(job_status(self._record))
+                self._answered = now
+            except SchedulerError:
+                if self._answered == self._started or now - self._answered > _LONGEST_OUTAGE_SECONDS:
+                    raise
+        return self.status.is_active
+
+    def _note(self, status: Status) -> None:
+        if status != self.status and status.state == "pending":
+            log.info(f"{self._record.name} is {status}.")
+        self.status = status
+
+
+def show_logs(record: JobRecord, output: TextIO) -> None:
+    SCHEDULERS[record.backend].logs(record, output, lambda: False)
+
+
+def follow(record: JobRecord, output: TextIO) -> Status:
+    """Copies the job's log until the job ends."""
+    watcher = _Watcher(record)
+    SCHEDULERS[record.backend].logs(record, output, watcher.is_active)
+    return watcher.status

@@ -1,0 +1,264 @@
+"""`deepspeech2 cloud`: upload, submit, status, logs, cancel and fetch."""
+
+import argparse
+import json
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from deepspeech2.cli.parser import Parser
+from deepspeech2.errors import InputError
+from deepspeech2.progress import log
+
+if TYPE_CHECKING:
+    from deepspeech2.cloud.records import JobRecord
+    from deepspeech2.config import Config
+
+# Flags of `train` that may also stand before the `--`: (spellings, help).
+_DATA_FLAGS = (
+    (("--config",), "a preset or YAML file; its `cloud:` section holds any of these settings"),
+    (("--train_manifest", "--train_manifest_path"), "clips to train on"),
+    (("--dev_manifest", "--dev_manifest_path"), "clips to validate on"),
+    (("--vocab_path", "--vocab_file"), "the vocabulary (default: built by the job)"),
+    (("--mean_std_path", "--mean_std_file"), "feature statistics (default: computed by the job)"),
+)
+_TRAINING_FLAGS = (
+    (("--num_pservers", "--num_pserver"), "parameter servers in the whole job (default: 1 with --is_local=False)"),
+    (("--batch_size",), "clips in one step, over all trainers"),
+)
+# Keys of the `cloud` section: (key, spellings, help).
+_UPLOAD_SETTINGS = (
+    ("data_dir", ("--cloud_data_dir", "--cloud_data_path"), "a folder, s3://BUCKET/PATH or sftp://USER@HOST/PATH"),
+    ("shard_megabytes", ("--shard_megabytes",), "the size at which a shard is closed at the latest"),
+)
+_JOB_SETTINGS = (
+    ("model_dir", ("--cloud_model_dir",), "the run folder, on any kind of store"),
+    ("backend", ("--backend",), "local (default), slurm or kubernetes"),
+    ("job_name", ("--job_name",), "default: deepspeech- and the time"),
+    ("num_nodes", ("--num_nodes", "--num_node"), "nodes that train"),
+    ("num_cpu", ("--num_cpu",), "CPUs on each node (default: one for each GPU or trainer)"),
+    ("num_gpu", ("--num_gpu",), "GPUs on each node"),
+    ("memory", ("--memory",), "memory on each node, such as 10Gi or 10G"),
+    ("server_nodes", ("--server_nodes",), "further nodes, without GPUs, for the parameter servers"),
+    ("time_limit", ("--time_limit",), "such as 90m, 12h or 2-12:00:00"),
+    ("retries", ("--retries",), "how often a failed job starts again from its checkpoint"),
+    ("partition", ("--partition",), "Slurm partition"),
+    ("account", ("--account",), "Slurm account"),
+    ("image", ("--image",), "Kubernetes: an image built from cloud/Dockerfile"),
+    ("namespace", ("--namespace",), "Kubernetes namespace"),
+)
+_RETIRED = {
+    "--in_manifest_paths": "Give --train_manifest and --dev_manifest.",
+    "--out_manifest_paths": "The rewritten manifests go to the store, and their addresses are printed.",
+    "--num_shards": "Shards are cut by size; see --shard_megabytes.",
+    "--local_tmp_dir": "Set TMPDIR.",
+    "--local_tmp_path": "Set TMPDIR.",
+}
+
+
+def add_arguments(parser: Parser) -> None:
+    """Only names the action; `run` parses the rest, so that each action's flags follow the usual conventions."""
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.epilog = "actions:\n" + "".join(f"  {name:<9}{summary}\n" for name, (summary, _, _) in _ACTIONS.items())
+    parser.add_argument("action", nargs=argparse.PARSER, choices=_ACTIONS, help="see `cloud ACTION --help`")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    name, *words = arguments.action
+    summary, declare, act = _ACTIONS[name]
+    parser = Parser(prog=f"deepspeech2 cloud {name}", description=summary + ".")
+    declare(parser)
+    if parser.get_default("train_words") is not None and "--" in words:
+        parser.set_defaults(train_words=words[words.index("--") + 1 :])
+        words = words[: words.index("--")]
+    return act(parser.parse_args(words))
+
+
+def _declare_upload(parser: Parser) -> None:
+    parser.epilog = "Flags after -- are those of `deepspeech2 train`; the files that they name are uploaded too."
+    parser.set_defaults(train_words=[])
+    for spellings, help_text in _DATA_FLAGS:
+        parser.add_argument(*spellings, metavar="PATH", help=help_text)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="any config key; repeatable")
+    for key, spellings, help_text in _UPLOAD_SETTINGS:
+        parser.add_argument(*spellings, dest=key, help=help_text)
+    parser.add_boolean("--dry_run", "check, and print what would be sent; contact no store or scheduler")
+    for flag, replacement in _RETIRED.items():
+        parser.retire(flag, replacement)
+
+
+def _declare_submit(parser: Parser) -> None:
+    _declare_upload(parser)
+    for key, spellings, help_text in _JOB_SETTINGS:
+        parser.add_argument(*spellings, dest=key, help=help_text)
+    for spellings, help_text in _TRAINING_FLAGS:
+        parser.add_argument(*spellings, metavar="N", help=help_text)
+    parser.add_boolean("--is_local", "False trains through parameter servers", default=None)
+    parser.add_boolean("--allow_unmatched", "accept different numbers of CPUs and GPUs", default=None)
+    repeatable: dict[str, Any] = {"action": "append", "default": []}
+    parser.add_argument("--env", metavar="NAME=VALUE", help="a variable for the nodes; repeatable", **repeatable)
+    parser.add_argument("--secret", metavar="NAME", help="a Kubernetes Secret, or a variable to inherit", **repeatable)
+    parser.add_argument("--volume", metavar="CLAIM:PATH", help="mount a claim or a /host/path in Pods", **repeatable)
+    parser.add_boolean("--wait", "show the log until the job ends; exit 0 only if it succeeded")
+
+
+def _volume(text: str) -> dict[str, str]:
+    source, colon, mount_path = text.partition(":")
+    if not colon:
+        raise InputError(f"--volume {text}: write it as CLAIM:PATH, for example --volume speech:/mnt/speech.")
+    return {"host_path" if source.startswith("/") else "claim": source, "mount_path": mount_path}
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InputError("--env: write it as NAME=VALUE. To pass on a variable without showing it, use --secret NAME.")
+    return name, value
+
+
+def _config(arguments: argparse.Namespace) -> "Config":
+    from deepspeech2.cli.train_flags import config_from_words
+    from deepspeech2.config.cloud import CloudConfig
+    from deepspeech2.config.loader import validate
+
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    names = [spellings[0][2:] for spellings, _ in (*_DATA_FLAGS, *_TRAINING_FLAGS)] + ["is_local"]
+    words = [f"--{name}={given[name]}" for name in names if name in given]
+    config = config_from_words([*words, *(f"--set={pair}" for pair in arguments.set), *arguments.train_words])
+
+    settings = config.cloud.model_dump(mode="json")
+    settings |= {key: given[key] for key in CloudConfig.model_fields if key in given and key != "env"}
+    settings["env"] |= dict(map(_variable, given.get("env", ())))
+    settings["secrets"] += given.get("secret", ())
+    settings["volumes"] += map(_volume, given.get("volume", ()))
+    cloud = validate(CloudConfig, settings, lambda _: "command line", ("cloud",))
+    return config.model_copy(update={"cloud": cloud})
+
+
+def _upload(arguments: argparse.Namespace) -> int:
+    from deepspeech2.cloud.job import data_location
+    from deepspeech2.cloud.package import build_package
+    from deepspeech2.cloud.store import open_store
+    from deepspeech2.cloud.upload import describe_upload, upload
+
+    config = _config(arguments)
+    store = open_store(data_location(config.cloud))
+    with build_package(config) as package:
+        (describe_upload if arguments.dry_run else upload)(package, store)
+    print(*map(store.address, package.manifests), sep="\n")
+    return 0
+
+
+def _submit(arguments: argparse.Namespace) -> int:
+    from deepspeech2.cloud.submit import preview, submit
+
+    config = _config(arguments)
+    if arguments.dry_run:
+        print(preview(config), end="")
+        return 0
+    record = submit(config)
+    print(record.name, flush=True)
+    name = shlex.quote(record.name)
+    log.info(f"Submitted to {record.backend}. Next: deepspeech2 cloud status|logs|cancel|fetch {name}")
+    return _wait(record) if arguments.wait else 0
+
+
+def _wait(record: "JobRecord") -> int:
+    from deepspeech2.cloud.submit import follow
+
+    try:
+        status = follow(record, sys.stderr)
+    except KeyboardInterrupt:
+        log.info(f"The job goes on. To stop it: deepspeech2 cloud cancel {shlex.quote(record.name)}")
+        raise
+    log.info(f"{record.name}: {status}")
+    return 0 if status.state == "succeeded" else 1
+
+
+def _declare_status(parser: Parser) -> None:
+    parser.add_argument("job", nargs="?", help="the job's name (default: every job submitted from this account)")
+    parser.add_boolean("--json", "one JSON object for each job")
+
+
+def _status(arguments: argparse.Namespace) -> int:
+    from deepspeech2.cloud.records import Status, all_records, load_record
+    from deepspeech2.cloud.scheduler import SchedulerError
+    from deepspeech2.cloud.submit import job_status
+
+    records, code = [load_record(arguments.job)] if arguments.job else all_records(), 0
+    if not records:
+        log.info("No job has been submitted from this account.")
+    for record in records:
+        try:
+            status = job_status(record)
+        except SchedulerError as error:
+            status, code = Status("unknown", str(error).splitlines()[-1]), 1
+        if arguments.json:
+            facts = {key: getattr(record, key) for key in ("name", "backend", "submitted", "model_dir")}
+            print(json.dumps(facts | vars(status), ensure_ascii=False))
+        else:
+            width = max(len(each.name) for each in records)
+            print(f"{record.name:<{width}}  {record.backend:<10}  {record.submitted}  {status}")
+    return code
+
+
+def _declare_job(parser: Parser) -> None:
+    parser.add_argument("job", help="the name that `submit` printed")
+
+
+def _declare_logs(parser: Parser) -> None:
+    _declare_job(parser)
+    parser.add_boolean("--follow", "keep printing until the job ends")
+    parser.add_argument("-f", dest="follow", action="store_true", help="the same")
+
+
+def _logs(arguments: argparse.Namespace) -> int:
+    from deepspeech2.cloud.records import load_record
+    from deepspeech2.cloud.submit import follow, show_logs
+
+    (follow if arguments.follow else show_logs)(load_record(arguments.job), sys.stdout)
+    return 0
+
+
+def _cancel(arguments: argparse.Namespace) -> int:
+    from deepspeech2.cloud.records import load_record
+    from deepspeech2.cloud.submit import cancel
+
+    record = load_record(arguments.job)
+    print(f"{record.name}: {cancel(record)}")
+    return 0
+
+
+def _declare_fetch(parser: Parser) -> None:
+    parser.add_argument("job", help="a job's name, or a CLOUD_MODEL_DIR")
+    parser.add_argument("--output_dir", "--output", metavar="DIR", help="default: runs/ and the job's name")
+    parser.add_boolean("--checkpoints", "bring the checkpoints too, to go on training here")
+
+
+def _fetch(arguments: argparse.Namespace) -> int:
+    from deepspeech2.cloud.fetch import fetch
+    from deepspeech2.cloud.job import slug_of
+    from deepspeech2.cloud.records import find_record, load_record
+    from deepspeech2.cloud.store import open_store
+
+    job = arguments.job
+    if not find_record(job) and ("/" in job or Path(job).is_dir()):
+        store = open_store(job)
+        name = store.location.rpartition("/")[2]
+    else:
+        store, name = open_store(load_record(job).model_dir), slug_of(job)
+    target = Path(arguments.output_dir or Path("runs", name))
+    fetch(store, target, arguments.checkpoints)
+    print(target)
+    return 0
+
+
+_ACTIONS = {
+    "upload": ("Pack a corpus into shards and send it to a store", _declare_upload, _upload),
+    "submit": ("Check, upload, and queue a training job", _declare_submit, _submit),
+    "status": ("Say how jobs stand", _declare_status, _status),
+    "logs": ("Print what a job's nodes wrote", _declare_logs, _logs),
+    "cancel": ("Stop a job, and remove it from its scheduler", _declare_job, _cancel),
+    "fetch": ("Bring a job's model home", _declare_fetch, _fetch),
+}
