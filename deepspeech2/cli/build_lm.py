@@ -1,0 +1,47 @@
+"""`deepspeech2 build-lm`: estimate an n-gram language model."""
+
+import argparse
+
+from deepspeech2.cli.parser import Parser, non_negative_int, positive_int
+
+
+def add_arguments(parser: Parser) -> None:
+    add = parser.add_argument
+    add("sources", nargs="+", metavar="TEXT_OR_MANIFEST", help="plain or compressed, with a sentence on each line")
+    add("--output", required=True, metavar="LM.arpa", help="the file to write; .gz, .xz and .bz2 are compressed")
+    add("--order", type=positive_int, default=3, help="the longest n-gram, from 2 to 6 (default: 3)")
+    add("--unit", choices=("word", "char"), help="default: char for scripts without spaces, otherwise word")
+    add(
+        "--prune",
+        type=non_negative_int,
+        nargs="+",
+        default=(),
+        metavar="COUNT",
+        help="for each order, leave out n-grams seen at most this often; `0 0 1` drops single 3-grams and up",
+    )
+    normalisation = parser.add_mutually_exclusive_group()
+    normalisation.add_argument("--model_path", metavar="FOLDER", help="normalise the text as this model does")
+    normalisation.add_argument("--config", help="normalise the text as this preset or YAML file does")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from deepspeech2.bundle import ModelBundle
+    from deepspeech2.config import load_config
+    from deepspeech2.tools.build_lm import build_lm
+
+    bundle = ModelBundle.open(arguments.model_path) if arguments.model_path else None
+    spaces = bundle is None or " " in bundle.vocabulary
+    summary = build_lm(
+        arguments.sources,
+        arguments.output,
+        arguments.order,
+        unit=arguments.unit or (None if spaces else "char"),
+        prune=arguments.prune,
+        normalizer=bundle.text if bundle else load_config(arguments.config).text,
+        spaces=spaces,
+    )
+    tokens = "words" if summary.unit == "word" else "characters"
+    print(f"{arguments.output}: from {summary.tokens:,} {tokens} in {summary.sentences:,} sentences")
+    for order, (count, discounts) in enumerate(zip(summary.counts, summary.discounts, strict=True), 1):
+        print(f"{count:>12,} {order}-grams, discounts {' '.join(f'{discount:.6g}' for discount in discounts)}")
+    return 0
