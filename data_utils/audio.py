@@ -25,7 +25,7 @@ MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 1000, 768_000
 _BLOCK_SAMPLES = 1 << 20
 _UNKNOWN_LENGTH = 1 << 62
 # Lossy decoders need some audio to settle after a seek.
-_FFMPEG_LEAD_SECONDS = 1
+_SETTLING_SECONDS = 1
 # Encoders pad and trim by a frame or two, so stated and decoded lengths may differ that much.
 _LENGTH_SLACK_SECONDS = 0.15
 
@@ -81,15 +81,16 @@ class Recording:
             raise _cut_short(self._name) from error
 
     def _skip(self, samples: int) -> None:
-        if not soundfile.SoundFile.seekable(self._sound):  # Such as GSM.
-            while samples and len(block := self._read(samples)):
-                samples -= len(block)
-            return
-        try:
-            with quiet_decoder():
-                self._sound.seek(samples)
-        except soundfile.SoundFileError as error:
-            raise _cut_short(self._name) from error
+        lead = _SETTLING_SECONDS * self.sample_rate if self._sound.subtype.startswith("MPEG") else 0
+        if soundfile.SoundFile.seekable(self._sound) and samples > lead:  # GSM, for one, cannot seek.
+            try:
+                with quiet_decoder():
+                    self._sound.seek(samples - lead)
+            except soundfile.SoundFileError as error:
+                raise _cut_short(self._name) from error
+            samples = lead
+        while samples and len(block := self._read(samples)):
+            samples -= len(block)
 
 
 def _read_head(stream: BinaryIO, name: str) -> bytes:
@@ -131,9 +132,9 @@ def open_recording(
                 sound = stack.enter_context(ForwardReader(repaired or _for_libsndfile(stream)))
         if sound is None:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="deepspeech2-audio-"))
-            skipped = max(0, int(offset) - _FFMPEG_LEAD_SECONDS)
+            skipped = max(0, int(offset) - _SETTLING_SECONDS)
             offset -= skipped
-            seconds = duration and offset + duration + _FFMPEG_LEAD_SECONDS
+            seconds = duration and offset + duration + _SETTLING_SECONDS
             sound = stack.enter_context(ForwardReader(convert_with_ffmpeg(stream, name, folder, skipped, seconds)))
         if not MIN_SAMPLE_RATE <= sound.samplerate <= MAX_SAMPLE_RATE:
             raise AudioError(

@@ -12,6 +12,7 @@ _THAI_LAO_TIBETAN_BURMESE_KHMER = "\u0e00-\u0eff\u0f00-\u0fff\u1000-\u109f\u1780
 _UNSPACED_CHARACTER = re.compile(f"[{_HAN_AND_KANA}{_THAI_LAO_TIBETAN_BURMESE_KHMER}]")
 _SPACE_INSIDE_HAN_OR_KANA = re.compile(f"(?<=[{_HAN_AND_KANA}]) (?=[{_HAN_AND_KANA}])")
 _APOSTROPHE_OUTSIDE_A_WORD = re.compile(r"(?<![^ '])'|'(?![^ '])")
+_CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _CURLY_APOSTROPHES = "\u2018\u2019`"
 _JOINERS = "\u200c\u200d"  # They change spelling in Persian and in Indic scripts.
 _SPOKEN_PUNCTUATION = "%&@#\u0f0b"  # Read aloud, or part of spelling (the Tibetan syllable mark).
@@ -91,3 +92,12 @@ def is_unspaced(text: str) -> bool:
 def describe_character(character: str) -> str:
     """For messages: 'а' (U+0430 CYRILLIC SMALL LETTER A)."""
     return f"{character!r} (U+{ord(character):04X} {unicodedata.name(character, 'unnamed')})"
+
+
+def printable(text: str) -> str:
+    """With control characters written as escapes, so that a transcript or a file name cannot steer a terminal."""
+    return _CONTROL_CHARACTER.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

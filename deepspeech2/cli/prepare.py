@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from deepspeech2.cli.parser import Parser, non_negative_int
 from deepspeech2.errors import InputError
 from deepspeech2.progress import log
+from deepspeech2.text import counted, printable
 
 if TYPE_CHECKING:
     from deepspeech2.tools.corpora.prepare import Prepared
@@ -81,8 +82,11 @@ def _print_summary(prepared: "Prepared") -> None:
     for path, clips in prepared.manifests.items():
         hours = sum(clip.duration or 0 for clip in clips) / 3600
         speakers = len({clip.speaker for clip in clips} - {None})
-        print(f"{path}: {len(clips):,} clips, {hours:.2f} h" + (f", {speakers:,} speakers" if speakers else ""))
+        print(
+            f"{path}: {counted(len(clips), 'clip')}, {hours:.2f} h"
+            + (f", {counted(speakers, 'speaker')}" if speakers else "")
+        )
     for problem in prepared.left_out[:_PROBLEMS_SHOWN]:
-        log.warning(str(problem))
+        log.warning(printable(str(problem)))
     if prepared.left_out:
-        log.warning(f"Left out {len(prepared.left_out):,} entries; {prepared.left_out_path} lists them all.")
+        log.warning(f"Left out {counted(len(prepared.left_out), 'item')}; {prepared.left_out_path} lists them all.")

@@ -33,7 +33,9 @@ def read_rows(lines: Iterable[tuple[int, str]], delimiter: str) -> Iterator[tupl
 
 
 def _quoted_row(lines: Iterable[str], delimiter: str) -> tuple[list[str], int] | None:
-    reader = csv.reader((line.rstrip(" ") + "\n" for line in lines), delimiter=delimiter, strict=True)
+    reader = csv.reader(
+        (line.rstrip(" ") + "\n" for line in lines), delimiter=delimiter, strict=True, skipinitialspace=True
+    )
     try:
         cells = next(reader)
     except csv.Error:

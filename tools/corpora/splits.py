@@ -44,10 +44,10 @@ def complete_splits(splits: Splits, plan: SplitPlan) -> Splits:
     if not missing or not splits["train"]:
         return splits
     total, group_of = len(splits["train"]), _choose_grouping(splits["train"], len(missing) + 1)
-    for name in missing:
+    for index, name in enumerate(missing):
         share = shares[name]
         target = min(DEFAULT_SHARE * total, DEFAULT_MAX_CLIPS) if share is None else share * total
-        chosen = _choose_groups(Counter(map(group_of, splits["train"])), target, plan.seed)
+        chosen = _choose_groups(Counter(map(group_of, splits["train"])), target, plan.seed, len(missing) - index)
         splits[name] = [clip for clip in splits["train"] if group_of(clip) in chosen]
         splits["train"] = [clip for clip in splits["train"] if group_of(clip) not in chosen]
     return splits
@@ -81,12 +81,14 @@ def _choose_grouping(clips: list[Utterance], parts: int) -> Grouping:
     return lambda clip: f"{clip.audio_filepath[prefix:]} {clip.offset}"
 
 
-def _choose_groups(sizes: Counter[str], target: float, seed: int) -> set[str]:
-    """Groups whose sizes sum to about `target`. The largest group always stays in train."""
+def _choose_groups(sizes: Counter[str], target: float, seed: int, spare: int) -> set[str]:
+    """Groups whose sizes sum to about `target`. It leaves `spare` groups, the largest among them."""
     shuffled = sorted(sizes, key=lambda name: hashlib.sha256(f"{seed} {name}".encode(errors="replace")).digest())
     shuffled.remove(max(shuffled, key=sizes.__getitem__))
     chosen, taken = set(), 0
     for name in shuffled:
+        if len(chosen) >= len(sizes) - spare:
+            break
         if taken + sizes[name] / 2 < target:
             chosen.add(name)
             taken += sizes[name]

@@ -3,6 +3,7 @@
 import html
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from deepspeech2.data_utils.manifest import BadLine, Utterance
@@ -13,6 +14,8 @@ from deepspeech2.tools.corpora.times import parse_span
 _VOICE = re.compile(r"<v(?:\.[^\s<>]*)?\s([^<>]+)>")
 _MARKUP = re.compile(r"<rt>[^<]*|</?(?:[biucv]|font|lang|ruby|rt)\b[^<>]*>|<[\d:.]+>|\{\\[^{}]*\}", re.IGNORECASE)
 _SOUND_DESCRIPTION = re.compile(r"\[[^\[\]]*\]|^\([^()]*\)$|[♪♫]")
+_NEXT_CUE_NAME = re.compile(r"(?:^\n|\n\n)[^\n]+\Z|\n\d+\n?\Z")
+_VTT_COMMENT = re.compile(r"(?:^\n|\n\n)NOTE\s")
 _DIALOGUE_MARK = re.compile(r"^(?:-|>>)\s*")
 
 
@@ -36,21 +39,14 @@ def read_cues(path: Path, audio: str, speaker: str | None) -> Iterator[Utterance
 
 
 def _cues(path: Path) -> Iterator[tuple[int, str, list[str]]]:
-    """(line number, timing line, text lines). A cue's text ends at an empty line, or at the next cue's number."""
-    number, timing, lines = 0, "", list[str]()
-    for current, line in read_lines(path):
-        line = line.strip()
-        if "-->" in line and line[0].isdigit():
-            if timing:
-                yield number, timing, lines[:-1] if lines and lines[-1].isdigit() else lines
-            number, timing, lines = current, line, []
-        elif timing and line:
-            lines.append(line)
-        elif timing and lines:
-            yield number, timing, lines
-            timing = ""
-    if timing:
-        yield number, timing, lines
+    """(line number, timing line, text lines)."""
+    lines = [line.strip() for _, line in read_lines(path)]
+    starts = [index for index, line in enumerate(lines) if "-->" in line and line[0].isdigit()]
+    for start, end in pairwise([*starts, len(lines)]):
+        body = "\n".join(lines[start + 1 : end])
+        if end < len(lines):
+            body = _NEXT_CUE_NAME.sub("", body)
+        yield start + 1, lines[start], _VTT_COMMENT.split(body)[0].split("\n")
 
 
 def _spoken_text(lines: list[str]) -> str:

@@ -76,6 +76,8 @@ def read_table(path: Path, layout: TableLayout) -> Entries:
             f"{path}: found no audio and text columns; it begins {first[:120]!r}. "
             "Name them with --audio_column and --text_column, by header or by number."
         )
+    if any(f"{name}ms" in shape.header for name in f"{HEADERS['start']} {HEADERS['end']}".split()):
+        raise InputError(f"{path}:{shape.first_line}: gives times in milliseconds. Convert them to seconds.")
     for number, cells in read_rows(chain(head[shape.first_line - 1 :], lines), shape.delimiter):
         if tuple(map(_plain, cells)) == shape.header:  # Tables joined with `cat` repeat it.
             continue
@@ -102,8 +104,6 @@ def _shape_with_header(head: list[tuple[int, str]], layout: TableLayout) -> _Sha
             named = bool(columns.keys() & {"audio", "text"})
             columns |= _numbered_columns(layout)
             if named and columns.keys() >= {"audio", "text", *layout.columns}:
-                if "start" not in columns and any(name + "ms" in header for name in HEADERS["start"].split()):
-                    raise InputError("the table gives times in milliseconds. Convert them to seconds.")
                 return _Shape(delimiter, columns, len(header), entry[0], header)
     return None
 
@@ -122,16 +122,20 @@ def _shape_without_header(head: list[tuple[int, str]], layout: TableLayout, loca
         audio = numbered.get("audio", 0)
         if not any(len(cells) > max(audio, 1) and locator.find(cells[audio].strip()) for _, cells in rows):
             continue
-        rows = [(number, cells) for number, cells in rows if any(cell.strip() for cell in cells[1:])]
-        width = min((len(delimiter.join(cells).rstrip(delimiter).split(delimiter)) for _, cells in rows), default=0)
+        rows = [(number, cells) for number, cells in rows if _filled_width(cells) > 1]
+        width = min((_filled_width(cells) for _, cells in rows), default=0)
         if "text" in numbered or width == 2 or (width == 3 and delimiter == "|"):
             columns = {"audio": 0, "text": width - 1} | numbered
             return _Shape(delimiter, columns, max(width, *(index + 1 for index in columns.values())), rows[0][0])
     return None
 
 
+def _filled_width(cells: list[str]) -> int:
+    return max((index for index, cell in enumerate(cells, 1) if cell.strip()), default=0)
+
+
 def _by_role(cells: list[str], shape: _Shape) -> dict[str, str]:
-    if any(cell.strip() for cell in cells[shape.width :]):
+    if _filled_width(cells) > shape.width:
         # Only a transcript in the last column can take the surplus: a decimal comma could have caused it too.
         if shape.columns["text"] != shape.width - 1 or shape.columns.keys() & {"start", "duration"}:
             raise InputError(f"has {len(cells)} cells, not {shape.width}. Quote cells that hold {shape.delimiter!r}.")

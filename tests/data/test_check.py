@@ -1,0 +1,153 @@
+import itertools
+import json
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+
+from deepspeech2.data_utils.manifest import read_manifest
+from deepspeech2.tools.check_findings import KINDS
+from deepspeech2.tools.check_text import text_problems
+from deepspeech2.tools.check_transcripts import ctc_log_likelihood
+from tests.data.making import manifest, record, sweep, write
+from tests.support import ROOT
+
+
+@pytest.fixture
+def check(run):
+    def problems(*words, expect):
+        result = json.loads(run("check", *words, "--json", "--num_proc_data=0", expect=expect).out)
+        return result, sorted((found["line"], found["kind"]) for found in result["problems"])
+
+    return problems
+
+
+@pytest.fixture
+def faulty(tmp_path):
+    """A manifest with one fault on each line after the first, and the (line, kind) of each."""
+    pitches = itertools.count(200, 10)
+
+    def clip(seconds=1):
+        return record(tmp_path / f"{(pitch := next(pitches))}.wav", seconds, pitch=pitch)
+
+    def samples(name, values):
+        soundfile.write(tmp_path / name, values, 16000, "FLOAT")
+        return name
+
+    good, disputed = clip(), clip()
+    rows = [
+        (None, (good, "Fine.", {"duration": 1, "mood": "kept"})),
+        ("bad_line", '{"audio_filepath": "a.wav", "text": '),
+        ("bad_line", (good, 7)),
+        ("missing_audio", ("absent.wav", "a")),
+        ("empty_audio", (write(tmp_path / "empty.wav", ""), "a")),
+        ("unreadable_audio", (write(tmp_path / "page.wav", "<html>"), "a")),
+        ("truncated_audio", (write(tmp_path / "cut.wav", good.read_bytes()[:9000]), "a")),
+        ("not_finite_audio", (samples("nan.wav", sweep() * np.nan), "a")),
+        ("silent", (samples("silent.wav", 0 * sweep()), "a")),
+        ("silent", (samples("cancelling.wav", np.stack([sweep(), -sweep()], 1)), "a")),
+        ("empty_text", (clip(), " ... ")),
+        ("empty_text", (clip(), None)),
+        ("garbled_text", (clip(), "café".encode().decode("cp1252"))),
+        ("mixed_script", (clip(), "a c\u0430t")),
+        ("too_short", (clip(0.1), "abcd" * 10)),
+        ("too_short", (clip(0.12), "aaa")),
+        ("conflicting_text", (disputed, "one")),
+        ("conflicting_text", (disputed, "two")),
+        ("duplicate", (shutil.copy(good, tmp_path / "copy.wav"), "fine")),
+        ("duration_limit", (clip(36), "long " * 30)),
+        ("wrong_duration", (clip(), "wrong", {"duration": 9})),
+        ("clipping", (samples("loud.wav", np.clip(9 * sweep(), -1, 1)), "loud")),
+        ("speech_rate", (clip(8), "slow")),
+        ("digits", (clip(), "007")),
+        ("annotation", (clip(), "so [noise]")),
+        (None, (clip(0.12), "aba")),
+        (None, (clip(), "null")),
+    ]
+    expected = [(line, kind) for line, (kind, _) in enumerate(rows, 1) if kind]
+    return manifest(tmp_path / "manifest", *(row for _, row in rows)), expected
+
+
+def test_every_fault_is_found_in_one_pass(check, faulty):
+    path, expected = faulty
+    assert check(path, expect=1)[1] == expected
+
+
+def test_the_text_names_file_line_and_fix_whatever_the_workers(run, faulty):
+    path, expected = faulty
+    output = run("check", path, "--num_proc_data=2", expect=1).out
+    assert output == run("check", path, "--num_proc_data=0", expect=1).out
+    for line, kind in expected:
+        group = output.split(f"[{kind}]\n")[1].split("\n\n")[0]
+        assert f"Fix: {KINDS[kind].fix}" in group
+        assert f"{path}:{line}: " in group
+
+
+def test_the_cleaned_manifest_passes_and_the_original_is_untouched(check, run, faulty, tmp_path):
+    path, cleaned = faulty[0], tmp_path / "elsewhere/clean"
+    before = path.read_bytes()
+    check(path, "--output", cleaned, "--drop", "digits", "annotation", "duration_limit", expect=1)
+    clips = list(read_manifest(cleaned))
+    assert [clip.text for clip in clips] == ["Fine.", "wrong", "loud", "slow", "aba", "null"]
+    assert (clips[0].extra, clips[1].duration) == ({"mood": "kept"}, 1)
+    assert check(cleaned, expect=0)[1] == [(3, "clipping"), (4, "speech_rate")]
+    assert "also an input" in run("check", path, "--output", path, expect=2).err
+    assert path.read_bytes() == before
+
+
+def test_hours_durations_and_alphabet(check, tmp_path):
+    rows = [(record(tmp_path / f"{seconds}.wav", seconds, 8000), "Ab b") for seconds in (1, 2, 3)]
+    result, problems = check(manifest(tmp_path / "m", *rows), expect=0)
+    (summary,) = result["manifests"]
+    assert (problems, summary["hours"], summary["sample_rates"]) == ([], 6 / 3600, {"8000": 3})
+    assert summary["durations"] == {"shortest": 1, "median": 2, "p95": 2.9, "longest": 3}
+    assert {entry["character"]: entry["count"] for entry in summary["alphabet"]} == {"b": 6, "a": 3, " ": 3}
+
+
+def test_unknown_characters_have_a_name_a_count_and_a_first_line(run, tmp_path):
+    texts = ["AB BA", "b\u0430", "\u0430\u0430"]
+    rows = [(record(tmp_path / f"{index}.wav", pitch=200 + index), text) for index, text in enumerate(texts)]
+    vocab = write(tmp_path / "vocab.txt", "a\nb\n \n")
+    output = run("check", manifest(tmp_path / "m", *rows), "--vocab_path", vocab, expect=1).out
+    assert "unknown: '\u0430' (U+0430 CYRILLIC SMALL LETTER A) x3, first on line 2" in output
+    assert "m:1:" not in output
+
+
+def test_overlap_between_train_and_dev(check, tmp_path):
+    first, second, third = (record(tmp_path / f"{pitch}.wav", 3, pitch=pitch) for pitch in (200, 300, 400))
+    soundfile.write(copy := tmp_path / "copy.flac", *soundfile.read(first, dtype="int16"))
+    sentence = "a sentence too long to be repeated by chance"
+    train = manifest(tmp_path / "manifest.train", (second, sentence, {"speaker": "x"}), (first, "a"))
+    dev = manifest(tmp_path / "manifest.dev", (copy, "z"), "", (third, sentence, {"speaker": "x"}))
+    expected = [(1, "unseen_character"), (2, "overlap"), (3, "speaker_overlap"), (3, "text_overlap")]
+    assert check(train, "--dev_manifest", dev, expect=1)[1] == expected
+    assert check(dev, train, "--output", tmp_path / "clean", expect=1)[1] == expected
+    assert [clip.text for clip in read_manifest(tmp_path / "clean")] == [sentence]
+
+
+def test_an_empty_manifest_is_an_error(check, tmp_path):
+    assert check(write(tmp_path / "m", "\n"), expect=1)[1] == [(1, "no_clips")]
+
+
+def test_a_file_name_cannot_steer_the_terminal(run, tmp_path):
+    assert "\\x1b[2J.wav" in run("check", manifest(tmp_path / "m", ("\x1b[2J.wav", "a")), expect=1).out
+
+
+@pytest.mark.parametrize("text", ["привет iphone", "taεrabt", "NÃO é", "il a été « là »", "一九八四年", "ŽÁDNÝ úžas"])
+def test_ordinary_text_of_other_languages_is_no_fault(text):
+    assert not list(text_problems(text, text.lower(), None))
+
+
+def test_every_kind_is_in_the_manual():
+    manual = (ROOT / "docs/data.md").read_text()
+    assert [kind for kind in KINDS if f"`{kind}`" not in manual] == []
+
+
+@pytest.mark.parametrize("labels", [[], [0], [0, 1], [1, 1], [0, 1, 0], [0, 0, 0], [1, 1, 1, 1]])
+def test_the_ctc_likelihood_equals_brute_force(labels):
+    probabilities = np.random.default_rng(0).dirichlet(np.ones(3), size=5)
+    paths = itertools.product(range(3), repeat=5)
+    spelling = [path for path in paths if [label for label, _ in itertools.groupby(path) if label != 2] == labels]
+    expected = sum(probabilities[range(5), path].prod() for path in spelling)
+    assert np.exp(ctc_log_likelihood(np.log(probabilities), labels)) == pytest.approx(expected)

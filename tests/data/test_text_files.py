@@ -1,0 +1,126 @@
+"""Manifests, vocabularies and YAML as people save them, and the one normaliser."""
+
+import os
+import subprocess
+import sys
+import unicodedata
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from deepspeech2.config import load_config
+from deepspeech2.data_utils.manifest import Utterance, read_manifest, write_manifest
+from deepspeech2.errors import InputError
+from deepspeech2.files import MAX_LINE_CHARACTERS
+from deepspeech2.text import TextNormalizer, is_unspaced
+from deepspeech2.vocabulary import Vocabulary
+from tests.data.making import SAVINGS, json_lines, manifest, write
+from tests.support import ROOT
+
+each_saving = pytest.mark.parametrize("save", SAVINGS.values(), ids=SAVINGS)
+
+
+@each_saving
+def test_a_manifest_however_it_is_saved(tmp_path, save):
+    text = json_lines(
+        {"audio_filepath": "a.wav", "text": "für\u2028日本", "duration": 1.5, "lang": "de"},
+        {"audio_filepath": "/b.wav", "text": "007", "speaker": 7},
+    )
+    assert list(read_manifest(write(tmp_path / "m", save(text)))) == [
+        Utterance(f"{tmp_path}/a.wav", "für\u2028日本", 1.5, extra={"lang": "de"}),
+        Utterance("/b.wav", "007", speaker="7"),
+    ]
+
+
+@each_saving
+@pytest.mark.parametrize("symbols", [" 'aü日", "'a 日ü", "'aü日 "])
+def test_a_vocabulary_keeps_its_space_however_it_is_saved(tmp_path, save, symbols):
+    path = write(tmp_path / "vocab.txt", save("".join(f"{symbol}\n" for symbol in symbols)))
+    assert Vocabulary.load(path) == Vocabulary(symbols)
+
+
+@each_saving
+def test_yaml_however_it_is_saved(tmp_path, save):
+    text = "# für\nextends: tiny\nmodel:\n  dropout: 0.25\ntext:\n  keep: «»\n"
+    config = load_config(write(tmp_path / "a.yaml", save(text)))
+    assert config == load_config("tiny", {"model.dropout": 0.25, "text.keep": "«»"})
+
+
+@pytest.mark.parametrize(("encoding", "text"), [("cp1252", "été"), ("gbk", "你好"), ("shift_jis", "はい")])
+def test_an_unknown_encoding_is_named_with_its_line(tmp_path, encoding, text):
+    lines = json_lines({"audio_filepath": "a", "text": "a"}, {"audio_filepath": "b", "text": text})
+    with pytest.raises(InputError, match=r"m:2: byte 0x.. is not UTF-8.*Save it as UTF-8"):
+        list(read_manifest(write(tmp_path / "m", lines.encode(encoding))))
+
+
+def test_limits_are_refused_with_their_place(tmp_path):
+    assert len(next(read_manifest(manifest(tmp_path / "m", ("a", "a" * (MAX_LINE_CHARACTERS - 99))))).text) > 999_000
+    with pytest.raises(InputError, match="m:1: the line is longer than 1,000,000"):
+        list(read_manifest(manifest(tmp_path / "m", ("a", "a" * MAX_LINE_CHARACTERS))))
+    with pytest.raises(InputError, match="m:1: not a JSON object"):
+        list(read_manifest(write(tmp_path / "m", "[" * 100_000)))
+    with pytest.raises(InputError, match=r"a\.yaml:1: nested more than 32 levels"):
+        load_config(write(tmp_path / "a.yaml", "model: " + "[" * 5000))
+
+
+def test_a_file_name_that_is_not_utf8_survives_a_manifest(tmp_path):
+    clip = Utterance(os.fsdecode(b"/caf\xe9.wav"), "a")
+    write_manifest(tmp_path / "m", [clip])
+    assert list(read_manifest(tmp_path / "m")) == [clip]
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [
+        ("  Hello,\tWORLD! ", "hello world"),
+        ("L’été, « c'est » 'ça'", "l'été c'est ça"),
+        ("Fu\u0308r für", "für für"),
+        ("हिन्दी में।", "हिन्दी में"),
+        ("ΟΔΟΣ; Привет!", "οδος привет"),
+        ("今日 は、ＡＢ。ｶﾞ", "今日は ab ガ"),
+        ("مرحبا، می\u200cخواهم؟", "مرحبا می\u200cخواهم"),
+        *((text, text) for text in ("null", "nan", "007")),
+    ],
+)
+def test_the_normaliser(written, expected):
+    assert TextNormalizer()(written) == expected
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(st.text(st.characters(max_codepoint=0x30FF, categories=["L", "M", "N", "P", "Z"]), max_size=12))
+def test_normalising_is_stable_and_blind_to_composition(text):
+    normalizer = TextNormalizer()
+    assert normalizer(normalizer(text)) == normalizer(text) == normalizer(unicodedata.normalize("NFD", text))
+
+
+def test_the_normaliser_follows_a_vocabulary():
+    assert TextNormalizer().fitted_to("abc ")("A, B-C") == "a b c"
+    assert TextNormalizer().fitted_to("ABC -")("a, b-c") == "A B-C"
+
+
+def test_languages_without_spaces():
+    assert [is_unspaced(text) for text in ("今日は", "สวัสดี", "안녕 하세요", "hello 世界")] == [True, True, False, False]
+
+
+def test_build_vocab_writes_the_commonest_first(run, tmp_path):
+    first, second = manifest(tmp_path / "1", ("a", "Bb b,")), manifest(tmp_path / "2", ("b", "ü u\u0308 कि"))
+    run("build-vocab", "--manifest_paths", first, second, "--vocab_path", vocab := tmp_path / "vocab.txt")
+    assert vocab.read_text() == " \nb\nü\nक\nि\n"
+    result = run("build-vocab", "--manifest_paths", first, second, "--vocab_path", vocab, "--count_threshold=2")
+    assert vocab.read_text() == " \nb\nü\n"
+    assert "DEVANAGARI VOWEL SIGN I" in result.err
+
+
+def test_build_vocab_loses_nothing(run, tmp_path):
+    path = manifest(tmp_path / "m", ("a", "a"), "oops")
+    vocab = write(tmp_path / "vocab.txt", "x\n")
+    assert f"{path}:2:" in run("build-vocab", "--manifest_paths", path, "--vocab_path", vocab, expect=2).err
+    assert "also an input" in run("build-vocab", "--manifest_paths", path, "--vocab_path", path, expect=2).err
+    assert vocab.read_text() == "x\n"
+
+
+def test_build_vocab_runs_as_a_script(tmp_path):
+    words = ["--manifest_paths", manifest(tmp_path / "m", ("a", "aab")), "--vocab_path", "vocab.txt"]
+    subprocess.run([sys.executable, ROOT / "tools/build_vocab.py", *words], cwd=tmp_path, check=True)
+    assert (tmp_path / "vocab.txt").read_text() == "a\nb\n"

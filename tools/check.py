@@ -1,0 +1,156 @@
+"""One parallel pass over some manifests and their audio, which finds every problem. The first is for training."""
+
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Collection, Container, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from deepspeech2.config import Config
+from deepspeech2.data_utils.manifest import Utterance, scan_manifest
+from deepspeech2.data_utils.workers import WorkerPool
+from deepspeech2.files import read_lines
+from deepspeech2.progress import progress_bar
+from deepspeech2.text import describe_character, is_unspaced
+from deepspeech2.tools.check_clip import CheckedClip, ClipChecker
+from deepspeech2.tools.check_findings import KINDS, Finding
+from deepspeech2.vocabulary import Vocabulary
+
+# Short phrases repeat by chance; sentences of this many characters do not.
+_LONG_SENTENCE, _LONG_UNSPACED_SENTENCE = 40, 12
+
+
+@dataclass
+class Summary:
+    """What one manifest holds."""
+
+    path: str
+    clips: int = 0
+    seconds: "array[float]" = field(default_factory=lambda: array("d"))
+    sample_rates: Counter[int] = field(default_factory=Counter)
+    characters: Counter[str] = field(default_factory=Counter)
+    character_lines: dict[str, int] = field(default_factory=dict)  # The first line of each.
+    speaker_lines: dict[str, int] = field(default_factory=dict)
+    corrected_seconds: dict[int, float] = field(default_factory=dict)
+
+    def add(self, clip: CheckedClip) -> None:
+        utterance = clip.utterance
+        self.clips += 1
+        self.characters.update(clip.text)
+        if len(self.characters) > len(self.character_lines):
+            self.character_lines = dict.fromkeys(clip.text, utterance.line) | self.character_lines
+        if utterance.speaker:
+            self.speaker_lines.setdefault(utterance.speaker, utterance.line)
+        if clip.sound:
+            self.seconds.append(clip.sound.seconds)
+            self.sample_rates[clip.sound.sample_rate] += 1
+            if utterance.duration is None or any(found.kind == "wrong_duration" for found in clip.findings):
+                self.corrected_seconds[utterance.line] = round(clip.sound.seconds, 4)
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    summaries: list[Summary]
+    findings: list[Finding]  # By kind, then manifest, then line.
+    vocabulary: Vocabulary | None = None
+
+    @property
+    def errors(self) -> int:
+        return sum(finding.is_error for finding in self.findings)
+
+    def sound_clips(self, also_drop: Collection[str] = ("duplicate",)) -> Iterator[Utterance]:
+        """The clips of the first manifest that have no error, with true durations."""
+        summary = self.summaries[0]
+        spoilt = (found for found in self.findings if found.is_error or found.kind in also_drop)
+        dropped = {found.line for found in spoilt if found.manifest == summary.path}
+        for clip in scan_manifest(summary.path):
+            if isinstance(clip, Utterance) and clip.line not in dropped:
+                yield replace(clip, duration=summary.corrected_seconds.get(clip.line, clip.duration))
+
+
+class _Repeats:
+    """Audio and sentences that were met before. Training clips come last, so that an overlap is theirs to fix."""
+
+    def __init__(self, train_manifest: str) -> None:
+        self._train_manifest = train_manifest
+        self._sounds: dict[bytes, tuple[str, int, int]] = {}
+        self._contested: set[bytes] = set()
+        self._held_out_sentences: dict[str, list[Utterance]] = defaultdict(list)
+
+    def findings(self, clip: CheckedClip) -> Iterator[Finding]:
+        this = clip.utterance
+        if clip.sound is None or not clip.text or any(found.kind == "silent" for found in clip.findings):
+            return
+        digest = clip.sound.digest
+        manifest, line, text_hash = self._sounds.setdefault(digest, (this.manifest, this.line, hash(clip.text)))
+        same = f"{this.audio_filepath}: the same audio as {manifest}:{line}"
+        if manifest != this.manifest:
+            yield Finding.about(this, "overlap", same)
+        elif line == this.line:
+            yield from self._repeated_sentences(clip)
+        elif text_hash == hash(clip.text):
+            yield Finding.about(this, "duplicate", same)
+        else:
+            yield Finding.about(this, "conflicting_text", same)
+            if digest not in self._contested:  # Nothing says which of the two is right.
+                self._contested.add(digest)
+                yield Finding("conflicting_text", manifest, line, f"the same audio as {this.place}")
+
+    def _repeated_sentences(self, clip: CheckedClip) -> Iterator[Finding]:
+        if clip.utterance.manifest == self._train_manifest:
+            for other in self._held_out_sentences.pop(clip.text, ()):
+                yield Finding.about(other, "text_overlap", f"the same sentence as {clip.utterance.place}")
+        elif len(clip.text) >= (_LONG_UNSPACED_SENTENCE if is_unspaced(clip.text) else _LONG_SENTENCE):
+            self._held_out_sentences[clip.text].append(clip.utterance)
+
+
+def check(
+    manifests: Sequence[str],
+    config: Config,
+    vocabulary: Vocabulary | None = None,
+    model_vocabulary: Vocabulary | None = None,
+    workers: int = 0,
+) -> CheckResult:
+    """Text must fit `vocabulary`; what `model_vocabulary` lacks is only mentioned."""
+    lines = sum(bool(line.strip()) for path in manifests for _, line in read_lines(path))
+    train, *held_out = summaries = [Summary(path) for path in manifests]
+    findings: list[Finding] = []
+    repeats = _Repeats(train.path)
+    pool = WorkerPool(ClipChecker(config, vocabulary), workers if workers > 1 else 0)
+    with pool, progress_bar("Checking", lines) as advance:
+        for summary in (*held_out, train):
+            for clip in pool.map(scan_manifest(summary.path), chunk_size=16):
+                advance()
+                if isinstance(clip, Finding):
+                    findings.append(clip)
+                else:
+                    summary.add(clip)
+                    findings += (*clip.findings, *repeats.findings(clip))
+    findings += _findings_in_summaries(summaries, model_vocabulary)
+    kinds = {kind: rank for rank, kind in enumerate(KINDS)}
+    findings.sort(key=lambda found: (kinds[found.kind], manifests.index(found.manifest), found.line))
+    return CheckResult(summaries, findings, vocabulary)
+
+
+def _findings_in_summaries(summaries: list[Summary], model_vocabulary: Vocabulary | None) -> Iterator[Finding]:
+    train = summaries[0]
+    for summary in summaries:
+        if not summary.clips:
+            yield Finding("no_clips", summary.path, 1, "holds no clips")
+        if model_vocabulary is not None:
+            yield from _characters_outside(model_vocabulary, summary, "new_character")
+        if summary is not train:
+            yield from _characters_outside(train.characters, summary, "unseen_character")
+            for speaker, line in summary.speaker_lines.items():
+                if speaker in train.speaker_lines:
+                    message = f"speaker {speaker!r} is also at {train.path}:{train.speaker_lines[speaker]}"
+                    yield Finding("speaker_overlap", summary.path, line, message)
+
+
+def _characters_outside(known: Container[str], summary: Summary, kind: str) -> Iterator[Finding]:
+    """Each character once, at its first line."""
+    by_line = defaultdict(list)
+    for character, count in summary.characters.items():
+        if character not in known:
+            by_line[summary.character_lines[character]].append(f"{describe_character(character)} x{count}")
+    for line, characters in by_line.items():
+        yield Finding(kind, summary.path, line, ", ".join(characters))

@@ -1,0 +1,61 @@
+"""Ranks clips by how much a model disagrees with their transcripts."""
+
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deepspeech2.data_utils.audio import read_audio
+from deepspeech2.data_utils.manifest import Utterance
+from deepspeech2.decoders import GreedyDecoder
+from deepspeech2.progress import progress_bar
+
+if TYPE_CHECKING:
+    from deepspeech2.inference.recognizer import Recognizer
+
+# Added to the length, so that one doubtful letter in "no" does not outrank a wrong sentence.
+_LENGTH_PRIOR = 10
+
+
+@dataclass(frozen=True)
+class Suspect:
+    utterance: Utterance
+    text: str
+    heard: str
+    doubt: float
+
+
+def rank_transcripts(recognizer: "Recognizer", clips: Iterable[Utterance], count: int, total: int) -> list[Suspect]:
+    """Doubt is how much less likely the model finds the transcript than its own reading, in nats a character."""
+    return heapq.nlargest(count, _score(recognizer, clips, total), key=lambda suspect: suspect.doubt)
+
+
+def _score(recognizer: "Recognizer", clips: Iterable[Utterance], total: int) -> Iterator[Suspect]:
+    bundle = recognizer.bundle
+    greedy, rate = GreedyDecoder(bundle.vocabulary), bundle.features.sample_rate
+    with progress_bar("Listening", total) as advance:
+        for clip in clips:
+            log_probs = recognizer.log_probs(read_audio(clip, rate), sample_rate=rate)
+            text, heard = bundle.text(clip.text or ""), greedy.decode(log_probs)[0].text
+            written, read = (
+                bundle.vocabulary.encode("".join(filter(bundle.vocabulary.__contains__, words)))
+                for words in (text, heard)
+            )
+            gap = ctc_log_likelihood(log_probs, read) - ctc_log_likelihood(log_probs, written)
+            yield Suspect(clip, text, heard, max(gap, 0) / (max(len(written), len(read)) + _LENGTH_PRIOR))
+            advance()
+
+
+def ctc_log_likelihood(log_probs: NDArray[np.float32], labels: Sequence[int]) -> float:
+    """The log of the summed probability of all paths that spell `labels`; the blank is the last column."""
+    states = np.full(2 * len(labels) + 1, log_probs.shape[1] - 1)
+    states[1::2] = labels
+    skip_cost = np.where(np.append([False, False], states[2:] != states[:-2])[: len(states)], 0, -np.inf)
+    paths = np.full(len(states) + 2, -np.inf)  # Two unreachable states come first, so that shifting needs no copy.
+    paths[2] = 0
+    for frame in log_probs:
+        paths[2:] = np.logaddexp(np.logaddexp(paths[2:], paths[1:-1]), paths[:-2] + skip_cost) + frame[states]
+    return float(np.logaddexp(paths[-1], paths[-2]))
