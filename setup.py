@@ -66,7 +66,15 @@ setup(
     package_data={"": ["py.typed", "presets/*.yaml", "sample/*", "*.html", "*.css", "*.js", "*.sh", "Dockerfile*"]},
     ext_modules=[
         extension("_deepspeech2_decoder", "decoders/native"),
-        extension("_deepspeech2_kernels", "models/native", "-ffp-contract=fast", "-fno-math-errno", "-Wno-psabi"),
+        extension(
+            "_deepspeech2_kernels",
+            "models/native",
+            "-ffp-contract=fast",
+            "-fno-math-errno",
+            "-fno-trapping-math",
+            "-fopenmp-simd",
+            "-Wno-psabi",
+        ),
     ],
     install_requires=[
         f"{PADDLE_PACKAGES[paddle_build]}>=2.6.2,<4",
@@ -76,6 +84,7 @@ setup(
         "kenlm",
         "librosa",
         "matplotlib",
+        "pillow",
         "numpy",
         "psutil",
         "pydantic>=2.6",

@@ -8,7 +8,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from itertools import islice
 from typing import Any, Generic, TypeVar
@@ -50,16 +50,19 @@ class WorkerPool(Generic[Item, Result]):
     def __init__(self, function: Callable[[Item], Result], workers: int) -> None:
         self._function = function
         self._workers = workers
-        self._executor: ProcessPoolExecutor | None = None
+        self._executor: Executor | None = None
+        self._run: Callable[[list[Item]], list[Result]] = _run_chunk
 
     def __enter__(self) -> "WorkerPool[Item, Result]":
-        if self._workers:
-            # Forking starts at once, and does not run the user's script again.
-            context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-            self._others = set(multiprocessing.active_children())
+        if self._workers and sys.platform == "linux":
+            # Forking starts at once, shares open files, and does not run the user's script again.
+            context, others = multiprocessing.get_context("fork"), set(multiprocessing.active_children())
             self._executor = ProcessPoolExecutor(self._workers, context, _start_worker, (self._function, os.getpid()))
             self._executor.submit(_run_chunk, []).result()
-            self._processes = set(multiprocessing.active_children()) - self._others
+            self._processes = set(multiprocessing.active_children()) - others
+        elif self._workers:
+            self._executor = ThreadPoolExecutor(self._workers)  # Forking is unsafe on macOS.
+            self._run = lambda chunk: list(map(self._function, chunk))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -77,7 +80,7 @@ class WorkerPool(Generic[Item, Result]):
                 while len(pending) < self._workers * _PREFETCH_PER_WORKER and (
                     chunk := list(islice(remaining, chunk_size))
                 ):
-                    pending.append(self._executor.submit(_run_chunk, chunk))
+                    pending.append(self._executor.submit(self._run, chunk))
                 if not pending:
                     return
                 yield from pending.popleft().result()

@@ -29,7 +29,7 @@ class DataConfig(Section):
     batch_seconds: PositiveFloat | None = None
     sortagrad: bool = True
     num_proc_data: NonNegativeInt | None = None
-    max_skipped_share: Share = 0.1
+    max_skipped_share: Share = 0.2
     cache_gb: NonNegativeFloat = 8.0
 
     @field_validator("train_manifest", mode="before")

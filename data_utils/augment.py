@@ -1,0 +1,93 @@
+"""Applies a config's augmentation steps: first those on samples, then those on features, each group in order."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from deepspeech2.config import AugmentConfig
+from deepspeech2.config import augment as kinds
+from deepspeech2.data_utils import audio_effects
+from deepspeech2.data_utils.audio import Samples
+from deepspeech2.data_utils.features import Featurizer, Frames
+
+
+def _interpolate_rows(values: Frames, positions: Any) -> Frames:
+    positions = np.clip(positions, 0, len(values) - 1)
+    below = positions.astype(int)
+    share = (positions - below).astype(np.float32)[:, None]
+    return values[below] * (1 - share) + values[np.minimum(below + 1, len(values) - 1)] * share
+
+
+def tempo(params: kinds.Stretch, _: float, frames: Frames, random: np.random.Generator) -> Frames:
+    """Faster or slower at the same pitch."""
+    return _interpolate_rows(frames, np.arange(0, len(frames), random.uniform(params.min_rate, params.max_rate)))
+
+
+def frequency_warp(params: kinds.Stretch, _: float, frames: Frames, random: np.random.Generator) -> Frames:
+    """Moves a random band up or down and stretches the rest to fit, as another vocal tract would."""
+    top = frames.shape[1] - 1
+    pivot = random.uniform(0.25, 0.75) * top
+    moved = min(pivot * random.uniform(params.min_rate, params.max_rate), top)
+    return _interpolate_rows(frames.T, np.interp(np.arange(top + 1), [0, pivot, top], [0, moved, top])).T
+
+
+def spec_augment(
+    params: kinds.SpecAugment, frame_seconds: float, frames: Frames, random: np.random.Generator
+) -> Frames:
+    masked, (length, bands) = frames.copy(), frames.shape
+    for _ in range(params.frequency_masks):
+        width = random.integers(int(params.frequency_share * bands) + 1)
+        start = random.integers(bands - width + 1)
+        masked[:, start : start + width] = 0
+    for _ in range(int(params.time_masks_per_second * length * frame_seconds + random.random())):
+        width = random.integers(min(params.time_mask_frames, length // 5) + 1)
+        start = random.integers(length - width + 1)
+        masked[start : start + width] = 0
+    return masked
+
+
+_FEATURE_EFFECTS: dict[str, Callable[..., Frames]] = {
+    "tempo": tempo,
+    "frequency_warp": frequency_warp,
+    "specaug": spec_augment,
+}
+
+
+class Augmenter:
+    def __init__(self, config: AugmentConfig, featurizer: Featurizer) -> None:
+        self._featurizer = featurizer
+        self._on_samples: list[tuple[float, Callable[..., Samples]]] = []
+        self._on_frames: list[tuple[float, Callable[..., Frames]]] = []
+        for step in (step for step in config.steps if step.prob):
+            params = step.typed_params()
+            if step.type in _FEATURE_EFFECTS:
+                effect = partial(_FEATURE_EFFECTS[step.type], params, featurizer.config.stride_ms / 1000)
+                self._on_frames.append((step.prob, effect))
+            else:
+                self._on_samples.append(
+                    (step.prob, audio_effects.build(step.type, params, featurizer.config.sample_rate))
+                )
+
+    def __call__(self, samples: Samples, random: np.random.Generator) -> Frames:
+        for probability, effect in self._on_samples:
+            if random.random() < probability and len(samples):
+                samples = effect(samples, random)
+        frames = self._featurizer(samples)
+        for probability, effect in self._on_frames:
+            if random.random() < probability and len(frames):
+                frames = effect(frames, random)
+        return frames
+
+
+def greatest_stretch(config: AugmentConfig) -> float:
+    """How many times longer augmentation can make a clip."""
+    stretch = 1.0
+    for step in config.steps:
+        params = step.typed_params()
+        if isinstance(params, kinds.Speed):
+            stretch /= min(params.min_speed_rate, 1)
+        elif isinstance(params, kinds.Stretch) and step.type == "tempo":
+            stretch /= min(params.min_rate, 1)
+    return stretch

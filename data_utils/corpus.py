@@ -1,0 +1,202 @@
+"""The clips of a training or dev set after the quick checks, indexed on disk: about 24 bytes of memory each."""
+
+import hashlib
+import json
+import os
+import tempfile
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+
+import numpy as np
+
+from deepspeech2.config import Config
+from deepspeech2.config.schema import WeightedManifest
+from deepspeech2.data_utils.audio import probe_audio
+from deepspeech2.data_utils.audio_source import source_size
+from deepspeech2.data_utils.manifest import BadLine, Utterance, scan_manifest
+from deepspeech2.data_utils.workers import parallel_map
+from deepspeech2.errors import AudioError, InputError
+from deepspeech2.progress import log, progress_bar
+from deepspeech2.text import describe_character
+from deepspeech2.vocabulary import Vocabulary, ctc_frames_needed
+
+# Past this line a stated duration is believed until the clip is decoded, so that huge corpora start quickly.
+_PROBED_LINES = 20_000
+_WRONG_DURATION_SECONDS = 0.5
+_NAMED_PER_KIND = 50
+
+
+@dataclass(frozen=True)
+class Skip:
+    """A clip that is left out. `kind` is audio, text, short (for its text) or limit (of duration)."""
+
+    kind: str
+    message: str
+
+
+def fits_ctc(text: str, feature_frames: int, config: Config) -> bool:
+    return config.model.frames_out(feature_frames) >= max(ctc_frames_needed(text), 1)
+
+
+def length_problem(clip: Utterance, seconds: float, config: Config, for_training: bool) -> Skip | None:
+    """Dev clips are scored whatever their length, as long as they have a frame."""
+    text, limits = (clip.text or "") if for_training else "", config.data
+    name = f"{clip.place}: {clip.audio_filepath}"
+    if for_training and not limits.min_duration <= seconds <= limits.max_duration:
+        return Skip(
+            "limit",
+            f"{name} lasts {seconds:.2f} s, outside {limits.min_duration:g} to {limits.max_duration:g} s. "
+            "Split it, or change --min_duration or --max_duration.",
+        )
+    frames = config.features.frames(round(seconds * config.features.sample_rate))
+    if not fits_ctc(text, frames, config):
+        return Skip(
+            "short",
+            f"{name} is too short for its text: {seconds:.2f} s gives {config.model.frames_out(frames)} frames, and "
+            f"CTC needs {max(ctc_frames_needed(text), 1)}. Check that the transcript belongs to it.",
+        )
+    return None
+
+
+@lru_cache(maxsize=16)
+def _file_seconds(path: str, size: int) -> float:
+    return probe_audio(path).duration
+
+
+def _true_seconds(clip: Utterance) -> float:
+    remaining = max(_file_seconds(clip.audio_filepath, source_size(clip.audio_filepath)) - (clip.offset or 0), 0)
+    return min(clip.duration, remaining) if clip.duration and clip.offset is not None else remaining
+
+
+def _inspect(config: Config, for_training: bool, entry: Utterance | BadLine) -> tuple[Utterance, float] | Skip:
+    if isinstance(entry, BadLine):
+        raise InputError(f"{entry} `deepspeech2 check` lists every such line.")
+    clip = replace(entry, text=config.text(entry.text or ""), extra={})
+    if not clip.text:
+        return Skip("text", f"{clip.place}: the transcript is missing or empty. Write it, or remove the line.")
+    try:
+        source_size(clip.audio_filepath)
+        seconds = clip.duration
+        if not seconds or clip.line <= _PROBED_LINES or length_problem(clip, seconds, config, for_training):
+            seconds = _true_seconds(clip)
+    except AudioError as error:
+        return Skip("audio", f"{clip.place}: {error}")
+    return length_problem(clip, seconds, config, for_training) or (clip, seconds)
+
+
+@dataclass
+class _Findings:
+    skipped: Counter[str] = field(default_factory=Counter)
+    unknown: Counter[str] = field(default_factory=Counter)
+    first_places: dict[str, str] = field(default_factory=dict)
+    wrong_durations: int = 0
+
+    def skip(self, skip: Skip) -> None:
+        self.skipped[skip.kind] += 1
+        if self.skipped[skip.kind] <= _NAMED_PER_KIND:
+            log.warning("skipping %s", skip.message)
+
+    def note_duration(self, clip: Utterance, seconds: float) -> None:
+        if clip.duration and abs(clip.duration - seconds) > _WRONG_DURATION_SECONDS:
+            self.wrong_durations += 1
+            if self.wrong_durations <= 5:
+                log.warning("%s: states %.2f s but lasts %.2f s, which is used.", clip.place, clip.duration, seconds)
+
+    def note_unknown(self, clip: Utterance, characters: set[str]) -> None:
+        for character in sorted(characters):
+            self.unknown[character] += (clip.text or "").count(character)
+            self.first_places.setdefault(character, clip.place)
+
+    def unknown_lines(self) -> str:
+        return "".join(
+            f"\n  {describe_character(character)}: {count} times, first at {self.first_places[character]}"
+            for character, count in self.unknown.most_common(_NAMED_PER_KIND)
+        )
+
+
+class Corpus:
+    """Texts come back normalised. With a `vocabulary`, clips that use other characters are listed and left out."""
+
+    def __init__(
+        self,
+        manifests: Sequence[WeightedManifest],
+        config: Config,
+        for_training: bool,
+        vocabulary: Vocabulary | None = None,
+        workers: int = 0,
+    ) -> None:
+        self.name = ", ".join(manifest.path for manifest in manifests)
+        self.characters: Counter[str] = Counter()
+        # Nameless, so it is private to this process and its workers, and vanishes however they end.
+        self._spool = tempfile.TemporaryFile(prefix="deepspeech2-corpus-")  # noqa: SIM115
+        findings, digest = _Findings(), hashlib.sha256()
+        offsets, durations, weights = array("q", [0]), array("d"), array("d")
+        for manifest in manifests:
+            for clip, seconds in _usable_clips(manifest.path, config, for_training, vocabulary, workers, findings):
+                fields = [clip.audio_filepath, clip.text, clip.duration, clip.offset, clip.speaker, clip.manifest]
+                offsets.append(offsets[-1] + self._spool.write(json.dumps([*fields, clip.line]).encode()))
+                durations.append(round(seconds, 3))
+                weights.append(manifest.weight)
+                self.characters.update(clip.text)
+                digest.update(f"{clip.text}\t{durations[-1]}\t{manifest.weight}\n".encode())
+        self._spool.flush()
+        self._offsets, self.durations, self.weights = np.asarray(offsets), np.asarray(durations), np.asarray(weights)
+        self.digest = digest.hexdigest()[:16]  # Leaves paths out: they differ from node to node.
+        self.unusable = findings.skipped["audio"] + findings.skipped["text"]
+        self.listed = len(self) + findings.skipped.total()
+        self._judge(findings, config)
+
+    def _judge(self, findings: _Findings, config: Config) -> None:
+        if findings.unknown:
+            log.warning("skipping clips with characters that the vocabulary lacks:%s", findings.unknown_lines())
+        if findings.skipped:
+            log.warning(
+                "%s: left out %d of %d clips. `deepspeech2 check` lists every problem.",
+                *(self.name, findings.skipped.total(), self.listed),
+            )
+        if not len(self):
+            raise InputError(f"{self.name}: has no usable clip. Run `deepspeech2 check` on it.")
+        if problem := self.too_many_skipped(0, config):
+            raise InputError(problem + (" Leave --vocab_path out to build a full vocabulary." * bool(findings.unknown)))
+
+    def too_many_skipped(self, found_later: int, config: Config) -> str | None:
+        count, share = self.unusable + found_later, config.data.max_skipped_share
+        if count <= share * self.listed:
+            return None
+        return (
+            f"{self.name}: {count} of {self.listed} clips are unusable, more than data.max_skipped_share "
+            f"({share:.0%}). Fix the clips named above; `deepspeech2 check` lists them all."
+        )
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def __len__(self) -> int:
+        return len(self.durations)
+
+    def __getitem__(self, index: int) -> Utterance:
+        start, end = self._offsets[index], self._offsets[index + 1]
+        path, text, duration, offset, speaker, manifest, line = json.loads(
+            os.pread(self._spool.fileno(), end - start, start)
+        )
+        return Utterance(path, text, duration, offset, speaker, {}, manifest, line)
+
+
+def _usable_clips(
+    path: str, config: Config, for_training: bool, vocabulary: Vocabulary | None, workers: int, findings: _Findings
+) -> Iterator[tuple[Utterance, float]]:
+    _file_seconds.cache_clear()
+    with progress_bar(f"checking {os.path.basename(path)}") as advance:
+        for result in parallel_map(partial(_inspect, config, for_training), scan_manifest(path), workers, 256):
+            advance()
+            if isinstance(result, Skip):
+                findings.skip(result)
+            elif vocabulary and (unknown := vocabulary.unknown(result[0].text or "")):
+                findings.note_unknown(result[0], unknown)
+                findings.skipped["text"] += 1
+            else:
+                findings.note_duration(*result)
+                yield result

@@ -1,0 +1,140 @@
+"""Samples to feature frames: the original's linear spectrogram, MFCCs, or log mel filter banks."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deepspeech2.bundle import ModelBundle
+from deepspeech2.config import FeatureConfig
+from deepspeech2.data_utils.audio import Samples
+from deepspeech2.data_utils.normalizer import RunningMean, Statistics
+from deepspeech2.errors import InputError
+
+Frames = NDArray[np.float32]
+
+STATISTICS_FILE = "mean_std.npz"
+FILTERS_FILE = "mel_filters.npy"
+_LINEAR_FLOOR = 1e-14
+_MEL_FLOOR = 1e-13  # Just above 16-bit rounding noise, so that digital silence is no outlier.
+_SILENT_POWER = 1e-20
+
+
+def mean_power(samples: Samples) -> float:
+    return float(np.mean(np.square(samples, dtype=np.float64))) if len(samples) else 0.0
+
+
+def scaled_to(samples: Samples, target_db: float) -> Samples:
+    """Silence stays silence."""
+    power = mean_power(samples)
+    return samples * np.float32(10 ** (target_db / 20) / np.sqrt(power)) if power > _SILENT_POWER else samples
+
+
+def _power_density(samples: NDArray[Any], config: FeatureConfig) -> NDArray[Any]:
+    from scipy import fft
+
+    size = config.window_samples
+    window = np.hanning(size).astype(samples.dtype)
+    spectrum = fft.rfft(np.lib.stride_tricks.sliding_window_view(samples, size)[:: config.stride_samples] * window)
+    scale = np.full(spectrum.shape[1], 2 / (config.sample_rate * np.square(window).sum()), samples.dtype)
+    scale[[0, -1] if size % 2 == 0 else [0]] /= 2  # These bins have no mirror image.
+    return (np.square(spectrum.real) + np.square(spectrum.imag)) * scale
+
+
+def linear_spectrogram(samples: Samples, config: FeatureConfig) -> Frames:
+    """[frames, bins] of log power density."""
+    if len(samples) < config.window_samples:
+        return np.zeros((0, config.window_samples // 2 + 1), np.float32)
+    return np.log(_power_density(samples.astype(np.float64), config) + _LINEAR_FLOOR).astype(np.float32)
+
+
+def _mfcc(samples: Samples, config: FeatureConfig) -> Frames:
+    from python_speech_features import delta, mfcc
+
+    rate, size = config.sample_rate, config.window_samples
+    transform_size = max(512, 1 << (size - 1).bit_length())
+    cepstra = mfcc(samples, rate, size / rate, config.stride_samples / rate, nfft=transform_size)
+    deltas = delta(cepstra, 2)
+    return np.hstack([cepstra, deltas, delta(deltas, 2)]).astype(np.float32)
+
+
+def _mel_filters(config: FeatureConfig) -> Frames:
+    import warnings
+
+    import librosa.filters
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        filters = librosa.filters.mel(
+            sr=config.sample_rate, n_fft=config.window_samples, n_mels=config.num_mels, norm=1
+        )
+    if not filters.any(axis=1).all():
+        raise InputError(f"features.num_mels is {config.num_mels}: some bands are empty. Lower it, or raise window_ms.")
+    return np.ascontiguousarray(filters.T)
+
+
+class Featurizer:
+    """Call it on a clip's samples for normalised [frames, dimension] features."""
+
+    def __init__(self, config: FeatureConfig, statistics: Statistics | None = None, filters: Frames | None = None):
+        self.config, self.statistics = config, statistics
+        self.filters = _mel_filters(config) if filters is None and config.specgram_type == "fbank" else filters
+
+    @classmethod
+    def for_bundle(cls, bundle: ModelBundle) -> "Featurizer":
+        config, path = bundle.features, bundle.folder / FILTERS_FILE
+        try:
+            # Stored with the model: librosa is slow to import, and its filters could change.
+            filters = np.load(path, allow_pickle=False) if config.specgram_type == "fbank" else None
+        except (OSError, ValueError, EOFError) as error:
+            raise InputError(f"{path}: is missing or damaged. Copy the whole model folder again.") from error
+        return cls(config, Statistics.load(bundle.folder / STATISTICS_FILE, config), filters)
+
+    def save(self, folder: Path) -> None:
+        if self.statistics:
+            self.statistics.save(folder / STATISTICS_FILE)
+        if self.filters is not None:
+            np.save(folder / FILTERS_FILE, self.filters)
+
+    def raw(self, samples: Samples) -> Frames:
+        """Before any mean or deviation is removed."""
+        config = self.config
+        if len(samples) < config.window_samples:
+            return np.zeros((0, config.dimension), np.float32)
+        if config.target_db is not None:
+            samples = scaled_to(samples, config.target_db)
+        if config.specgram_type == "fbank":
+            return np.log(_power_density(samples, config) @ self.filters + np.float32(_MEL_FLOOR))
+        return linear_spectrogram(samples, config) if config.specgram_type == "linear" else _mfcc(samples, config)
+
+    def standardized(self, samples: Samples) -> Frames:
+        return self.statistics.apply(self.raw(samples)) if self.statistics else self.raw(samples)
+
+    def __call__(self, samples: Samples) -> Frames:
+        frames = self.standardized(samples)
+        if self.config.remove_mean == "running":
+            return RunningMean(self.config).remove(frames)
+        return frames - frames.mean(axis=0) if self.config.remove_mean == "clip" and len(frames) else frames
+
+
+class FeatureStream:
+    """The frames of `featurizer(all samples)`, from pieces of any size. The features must be causal."""
+
+    def __init__(self, featurizer: Featurizer) -> None:
+        self._featurizer, self._config = featurizer, featurizer.config
+        # Two rounds of deltas reach 4 frames each way, and pre-emphasis one sample further back.
+        self._behind, self._ahead = (5, 5) if self._config.specgram_type == "mfcc" else (0, 0)
+        self._samples: Samples = np.zeros(0, np.float32)
+        self._given = 0  # Frames at the start of `_samples` that are only there as context.
+        self._mean = RunningMean(self._config) if self._config.remove_mean == "running" else None
+
+    def feed(self, samples: Samples, last: bool = False) -> Frames:
+        self._samples = np.concatenate([self._samples, samples])
+        ready = self._config.frames(len(self._samples)) - (0 if last else self._ahead)
+        if ready <= self._given:
+            return np.zeros((0, self._config.dimension), np.float32)
+        frames = self._featurizer.standardized(self._samples)[self._given : ready]
+        self._given = min(ready, self._behind)
+        self._samples = self._samples[(ready - self._given) * self._config.stride_samples :]
+        return self._mean.remove(frames) if self._mean else frames

@@ -1,0 +1,67 @@
+"""Turns planned draws into batches of features and labels. This is what data workers run."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from deepspeech2.config import Config
+from deepspeech2.data_utils.audio_cache import AudioCache
+from deepspeech2.data_utils.augment import Augmenter
+from deepspeech2.data_utils.corpus import Corpus, Skip, fits_ctc, length_problem
+from deepspeech2.data_utils.features import Featurizer, Frames
+from deepspeech2.data_utils.sampler import Draws
+from deepspeech2.errors import AudioError
+
+
+@dataclass(frozen=True)
+class Request:
+    draws: Draws
+    pass_index: int | None = None  # None asks for dev clips, which are not augmented.
+
+
+@dataclass(frozen=True)
+class Batch:
+    indices: list[int] = field(default_factory=list)
+    features: list[Frames] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+    seconds: list[float] = field(default_factory=list)
+    skipped: dict[int, Skip] = field(default_factory=dict)
+
+
+class BatchLoader:
+    def __init__(self, train: Corpus, dev: Corpus | None, config: Config, featurizer: Featurizer, cache_bytes: float):
+        self._train, self._dev, self._config, self._featurizer = train, dev or train, config, featurizer
+        self._augmenter = Augmenter(config.augment, featurizer)
+        self._train_cache = AudioCache(self._train, config.features.sample_rate, 0.9 * cache_bytes)
+        self._dev_cache = AudioCache(self._dev, config.features.sample_rate, 0.1 * cache_bytes)
+
+    def close(self) -> None:
+        self._train_cache.close()
+        self._dev_cache.close()
+
+    def __call__(self, request: Request) -> Batch:
+        for_training, config, batch = request.pass_index is not None, self._config, Batch()
+        corpus, cache = (self._train, self._train_cache) if for_training else (self._dev, self._dev_cache)
+        for draw in request.draws.tolist():
+            index = draw % len(corpus)
+            clip = corpus[index]
+            try:
+                samples = cache.read(index, clip)
+            except AudioError as error:
+                batch.skipped[index] = Skip("audio", f"{clip.place}: {error}")
+                continue
+            seconds, text, frames = len(samples) / config.features.sample_rate, clip.text or "", None
+            if problem := length_problem(clip, seconds, config, for_training):
+                batch.skipped[index] = problem
+                continue
+            if for_training:
+                frames = self._augmenter(
+                    samples, np.random.default_rng([config.training.seed, request.pass_index, draw])
+                )
+            if frames is None or not fits_ctc(text, len(frames), config):  # Speeding up can leave too few frames.
+                frames = self._featurizer(samples)
+            batch.indices.append(index)
+            batch.features.append(frames)
+            batch.texts.append(text)
+            batch.seconds.append(seconds)
+        return batch

@@ -1,0 +1,121 @@
+"""The flags of `train`: one table onto config keys."""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from deepspeech2.cli.parser import Parser
+
+if TYPE_CHECKING:
+    from deepspeech2.config import Config
+
+
+@dataclass(frozen=True)
+class Flag:
+    key: str
+    help: str
+    metavar: str = "N"
+    convert: Callable[[Any], Any] = lambda value: value
+
+
+FLAGS = {
+    "train_manifest": Flag("data.train_manifest", "clips to train on", "FILE"),
+    "dev_manifest": Flag("data.dev_manifest", "clips that choose the best model", "FILE"),
+    "output_model_dir": Flag("training.output_model_dir", "the run folder; an existing run resumes", "DIR"),
+    "init_model_path": Flag("training.init_model_path", "fine-tune this model", "DIR"),
+    "num_passes": Flag("training.num_passes", "passes over the data (default: to suit its size)"),
+    "max_steps": Flag("training.max_steps", "stop at this step, without changing the schedule"),
+    "batch_size": Flag("data.batch_size", "clips in a batch, over all trainers (default: capped by seconds)"),
+    "learning_rate": Flag("optimizer.learning_rate", "peak learning rate", "RATE"),
+    "seed": Flag("training.seed", "seed for weights, order and augmentation"),
+    "num_proc_data": Flag("data.num_proc_data", "data workers for each trainer; 0 loads in the trainer"),
+    "specgram_type": Flag("features.specgram_type", "linear, mfcc or fbank", "TYPE"),
+    "vocab_path": Flag("data.vocab_path", "vocabulary (default: built from the training text)", "FILE"),
+    "mean_std_path": Flag("data.mean_std_path", "feature statistics (default: computed)", "FILE"),
+    "augment_conf_path": Flag("augment.conf_path", "JSON list that replaces the config's augmentation", "FILE"),
+    "min_duration": Flag("data.min_duration", "leave out shorter clips", "SECONDS"),
+    "max_duration": Flag("data.max_duration", "leave out longer clips", "SECONDS"),
+    "use_gpu": Flag("training.use_gpu", "default: where there is one", "BOOL"),
+    "is_local": Flag("distributed.is_local", "False trains through parameter servers", "BOOL"),
+    "trainer_count": Flag("distributed.trainer_count", "trainers on each node"),
+    "num_pservers": Flag("distributed.num_pservers", "parameter servers in the whole job"),
+    "distribution_strategy": Flag("distributed.strategy", "one_device, mirrored or parameter_server", "NAME"),
+    "master": Flag("distributed.master", "address of node 0", "HOST:PORT"),
+    "num_nodes": Flag("distributed.num_nodes", "machines in the job"),
+    "node_rank": Flag("distributed.node_rank", "this machine's number, from 0"),
+    "server_nodes": Flag("distributed.server_nodes", "how many of the first nodes hold only servers"),
+    "max_restarts": Flag("distributed.max_restarts", "times to come back from a checkpoint after a rank dies"),
+    "num_conv_layers": Flag("model.num_conv_layers", "convolutions"),
+    "num_rnn_layers": Flag("model.num_rnn_layers", "recurrent layers"),
+    "rnn_layer_size": Flag("model.rnn_layer_size", "units in each direction of a recurrent layer"),
+    "use_gru": Flag("model.rnn_type", "GRU, or else a simple RNN", "BOOL", lambda on: "gru" if on else "simple"),
+    "share_rnn_weights": Flag("model.share_rnn_weights", "one input projection for a simple RNN's directions", "BOOL"),
+    "use_sortagrad": Flag("data.sortagrad", "first pass from short clips to long", "BOOL"),
+    "num_iter_print": Flag("training.log_every_steps", "steps between rows of metrics.jsonl"),
+}
+# The names that the original's first cloud release used.
+_ALIASES = {
+    "learning_rate": "adam_learning_rate",
+    "num_iter_print": "num_iterations_print",
+    "num_proc_data": "num_threads_data",
+    "train_manifest": "train_manifest_path",
+    "dev_manifest": "dev_manifest_path",
+    "vocab_path": "vocab_filepath",
+    "mean_std_path": "mean_std_filepath",
+}
+_RETIRED = {
+    "shuffle_method": "Batches of similar length are always shuffled, and no clip is dropped. Leave it out.",
+    "augmentation_config": "Save the JSON to a file, and give --augment_conf_path.",
+    "num_epoch": "Use --num_passes.",
+    "save_epoch": "Checkpoints are written each pass, and every training.checkpoint_minutes.",
+    "init_from_pretrain_model": "Use --init_model_path.",
+    "num_samples": "The number of clips is counted. Leave it out.",
+}
+
+
+class _Override(argparse.Action):
+    """Flags and --set go into one list, so whichever comes last wins."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, option_string: str | None = None) -> None:
+        flag = FLAGS.get(self.dest)
+        namespace.overrides = [*namespace.overrides, (flag.key, flag.convert(value)) if flag else value]
+
+
+def add_train_flags(parser: Parser) -> None:
+    parser.set_defaults(overrides=[])
+    presets = "tiny, small (the default), an4, streaming, librispeech, aishell"
+    parser.add_argument("--config", metavar="PRESET_OR_YAML", help=f"a YAML file, or one of {presets}")
+    parser.add_argument("--set", action=_Override, metavar="KEY=VALUE", help="any config key; repeatable")
+    for name, flag in FLAGS.items():
+        if flag.metavar == "BOOL":
+            parser.add_boolean(f"--{name}", flag.help, None, action=_Override)
+        else:
+            parser.add_argument(f"--{name}", action=_Override, metavar=flag.metavar, help=flag.help)
+    for name, alias in _ALIASES.items():
+        parser.add_argument(f"--{alias}", dest=name, action=_Override, help=argparse.SUPPRESS)
+    parser.add_boolean("--test_off", "do not score the dev set")
+    for name, replacement in _RETIRED.items():
+        parser.retire(f"--{name}", replacement)
+
+
+def config_from(arguments: argparse.Namespace) -> "Config":
+    from deepspeech2.config.loader import load_config, parse_assignment
+
+    overrides: dict[str, Any] = {}
+    for item in arguments.overrides:
+        key, value = parse_assignment(item) if isinstance(item, str) else item
+        overrides.pop(key, None)
+        overrides[key] = value
+    if arguments.test_off:
+        overrides["data.dev_manifest"] = None
+    stored = Path(overrides.get("training.output_model_dir") or "", "config.yaml")
+    names_only_a_run = "training.output_model_dir" in overrides and "data.train_manifest" not in overrides
+    return load_config(arguments.config or (stored if names_only_a_run and stored.is_file() else None), overrides)
+
+
+def config_from_words(words: list[str]) -> "Config":
+    parser = Parser(prog="deepspeech2 train")
+    add_train_flags(parser)
+    return config_from(parser.parse_args(words))

@@ -1,0 +1,61 @@
+"""What runs a model's network: Paddle, or ONNX Runtime. Neither is imported until a model needs it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deepspeech2.bundle import ModelBundle
+from deepspeech2.config import ModelConfig
+from deepspeech2.machine import usable_cores
+
+Array = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class NetworkState:
+    recurrent: Array  # [layers, 2, directions, 1, size]: hidden values, then an LSTM's cells.
+    waiting: Array  # [look-ahead frames, size]: recurrent outputs that still wait for their future.
+
+    @classmethod
+    def at_start(cls, model: ModelConfig) -> "NetworkState":
+        return cls(
+            np.zeros((model.num_rnn_layers, 2, model.directions, 1, model.rnn_layer_size), np.float32),
+            np.zeros((model.lookahead_frames, model.rnn_output_size), np.float32),
+        )
+
+
+@dataclass(frozen=True)
+class StreamStep:
+    """The convolutions see all of `features`, and `count` of their frames from `first` go on.
+
+    `flush` frames of zeros follow them into the look-ahead layer, at the end of a stream. So `count + flush` frames
+    come out, delayed by the look-ahead: the first that many of a stream belong to no audio.
+    """
+
+    features: Array
+    first: int
+    count: int
+    flush: int
+    state: NetworkState
+
+
+class Backend(Protocol):
+    """Safe to call from several threads."""
+
+    def log_probs(self, clips: Sequence[Array]) -> list[Array]:
+        """Each clip's [frames, features] to [frames out, symbols + 1], blank last."""
+
+    def step(self, step: StreamStep) -> tuple[Array, NetworkState]: ...
+
+
+def open_backend(bundle: ModelBundle, use_gpu: bool | None = None, threads: int | None = None) -> Backend:
+    if bundle.backend == "onnx":
+        from deepspeech2.inference.onnx_backend import OnnxBackend
+
+        return OnnxBackend(bundle, use_gpu, threads or usable_cores())
+    from deepspeech2.inference.paddle_backend import PaddleBackend
+
+    return PaddleBackend(bundle, use_gpu, threads or usable_cores())

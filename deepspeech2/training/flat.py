@@ -1,0 +1,84 @@
+"""A network's trainable weights, and their gradients, each as one flat tensor that can be updated or sent whole."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from deepspeech2.errors import InputError
+from deepspeech2.models.clips import Tensor
+from deepspeech2.models.cpu_kernels import Array, view
+from deepspeech2.models.network import DeepSpeech2
+from deepspeech2.models.runtime import paddle
+from deepspeech2.models.weights import Arrays
+
+_ALIGNMENT = 64  # Values; GPU kernels want tensors that start on 256 bytes.
+
+
+@dataclass(frozen=True)
+class Layout:
+    size: int
+    decayed: int  # Weight decay applies to this many values at the start: all but biases and norms.
+
+
+def piece(flat: Tensor, start: int, stop: int) -> Tensor:
+    """Shares memory with `flat`, on every Paddle version."""
+    return flat._slice(start, stop)
+
+
+def on_host(tensor: Tensor) -> Array:
+    """For reading only: on the CPU it is not a copy."""
+    return view(tensor) if tensor.place.is_cpu_place() else tensor.numpy()
+
+
+def overwrite(tensor: Tensor, values: Array) -> None:
+    if tensor.place.is_cpu_place():
+        view(tensor)[...] = values
+    else:
+        paddle.assign(paddle.to_tensor(values, place=tensor.place), tensor)
+
+
+def freeze(network: DeepSpeech2, modules: Sequence[str]) -> None:
+    parameters = dict(network.named_parameters())
+    for module in modules:
+        chosen = [parameter for name, parameter in parameters.items() if f"{name}.".startswith(f"{module}.")]
+        if not chosen:
+            known = [name for name, _ in network.named_sublayers() if not name.endswith("norm")]
+            raise InputError(f"training.frozen_modules: there is no {module!r}. Choose from {', '.join(known)}.")
+        for parameter in chosen:
+            parameter.stop_gradient = True
+    if all(parameter.stop_gradient for name, parameter in parameters.items() if not name.startswith("auxiliary")):
+        raise InputError("training.frozen_modules leaves nothing to train. Remove one, such as output.")
+
+
+class FlatWeights:
+    def __init__(self, network: DeepSpeech2) -> None:
+        trainable = [(name, weight) for name, weight in network.named_parameters() if not weight.stop_gradient]
+        self._places: dict[str, tuple[slice, list[int]]] = {}
+        size = decayed = 0
+        for name, weight in sorted(trainable, key=lambda item: not item[0].endswith("weight")):
+            count = math.prod(weight.shape)
+            self._places[name] = slice(size, size + count), list(weight.shape)
+            size += -(-count // _ALIGNMENT) * _ALIGNMENT
+            decayed = size if name.endswith("weight") else decayed
+        self.layout = Layout(size, decayed)
+        self.values, self.gradient = paddle.zeros([size]), paddle.zeros([size])
+        for name, weight in trainable:
+            place, shape = self._places[name]
+            values, gradient = (piece(flat, place.start, place.stop) for flat in (self.values, self.gradient))
+            overwrite(values, on_host(weight).reshape(-1))
+            # The calls with which Paddle's own sharded optimisers fuse their tensors.
+            values._share_buffer_to(weight)
+            gradient.get_tensor()._set_dims(shape)
+            weight._copy_gradient_from(gradient)
+
+    def by_name(self, flat: Array) -> Arrays:
+        return {name: flat[place].reshape(shape) for name, (place, shape) in self._places.items()}
+
+    def from_names(self, arrays: Arrays, prefix: str) -> Array:
+        """A weight that `arrays` lacks, because it was frozen then, gets zeros."""
+        flat = np.zeros(self.layout.size, np.float32)
+        for name, target in self.by_name(flat).items():
+            target[...] = arrays.get(prefix + name, 0)
+        return flat

@@ -1,0 +1,83 @@
+"""The entry to training: checks the request, then trains here or starts this node's ranks."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from deepspeech2.config import Config, load_config
+from deepspeech2.errors import InputError
+from deepspeech2.files import PathLike
+from deepspeech2.topology import Topology, scheduler_placement
+
+
+def train(
+    config: PathLike | None = None,
+    *,
+    train_manifest: PathLike | None = None,
+    dev_manifest: PathLike | None = None,
+    output_model_dir: PathLike | None = None,
+    overrides: Mapping[str, Any] | None = None,
+) -> Path:
+    """Train or resume as `deepspeech2 train` does, and return the run folder.
+
+    `config` is a preset's name or a YAML file. `overrides` maps dotted keys to values, as `--set` does.
+    """
+    named = {
+        "data.train_manifest": train_manifest,
+        "data.dev_manifest": dev_manifest,
+        "training.output_model_dir": output_model_dir,
+    }
+    resolved = load_config(config, {**(overrides or {}), **{key: path for key, path in named.items() if path}})
+    run_job(resolved)
+    return Path(str(resolved.training.output_model_dir))
+
+
+def _placed(config: Config) -> Config:
+    """Fill in from a scheduler's variables what the flags leave open."""
+    asked = config.distributed
+    alone = asked.is_local or asked.strategy == "one_device"
+    num_nodes, node_rank, master = (None, None, None) if alone else scheduler_placement(os.environ)
+    num_nodes = asked.num_nodes or num_nodes or 1
+    if asked.node_rank is not None or num_nodes == 1:
+        node_rank, master = asked.node_rank or 0, master if num_nodes > 1 else None
+    master = asked.master or master
+    if num_nodes > 1 and not (master and node_rank is not None):
+        raise InputError(
+            f"Training on {num_nodes} nodes needs --master HOST:PORT (node 0's address) and --node_rank on each. "
+            "To train on this node alone, add --num_nodes 1."
+        )
+    if (node_rank or 0) >= num_nodes:
+        raise InputError(f"--node_rank {node_rank} does not fit --num_nodes {num_nodes}. Ranks count from 0.")
+    return config.updated("distributed", num_nodes=num_nodes, node_rank=node_rank, master=master)
+
+
+def topology_of(config: Config) -> Topology:
+    asked = config.distributed
+    return Topology.choose(
+        asked.strategy,
+        asked.is_local,
+        asked.num_nodes or 1,
+        asked.trainer_count,
+        asked.num_pservers,
+        asked.server_nodes,
+    )
+
+
+def run_job(config: Config) -> None:
+    config = _placed(config)
+    topology = topology_of(config)
+    ranks = topology.ranks_on(config.distributed.node_rank or 0)
+    if not all(map(topology.is_server, ranks)) and not config.data.train_manifest:
+        raise InputError("Give --train_manifest. `deepspeech2 prepare` makes manifests from a corpus.")
+    if topology.chief_rank in ranks and not config.training.output_model_dir:
+        raise InputError("Give --output_model_dir: the folder for checkpoints and models, such as runs/first.")
+    if topology.world_size > 1 or config.distributed.max_restarts:
+        from deepspeech2.training.node import run_node
+
+        run_node(config, topology)
+        return
+    from deepspeech2.training.strategy import Strategy
+    from deepspeech2.training.trainer import Resources, run_trainer
+
+    run_trainer(config, Strategy(), Resources.claim(config, 0))

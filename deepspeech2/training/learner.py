@@ -1,0 +1,103 @@
+"""One trainer's copy of the model: its gradients, batch norm moments and running average."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deepspeech2.config import Config
+from deepspeech2.data_utils.features import Frames
+from deepspeech2.models.clips import Tensor
+from deepspeech2.models.cpu_kernels import view
+from deepspeech2.models.layers import Norm
+from deepspeech2.models.network import DeepSpeech2
+from deepspeech2.models.plain_ops import PlainOps
+from deepspeech2.models.weights import Arrays
+from deepspeech2.training.flat import FlatWeights, freeze, on_host, overwrite
+
+_MOMENTS_SHARE = 0.05  # Of each batch in the running moments.
+
+
+class Learner:
+    def __init__(self, config: Config, classes: int, ops: PlainOps) -> None:
+        training = self._config = config.training
+        auxiliary = training.auxiliary_ctc_weight > 0
+        self.network = DeepSpeech2(config.model, config.features.dimension, classes, ops, training.seed, auxiliary)
+        self.kernels = getattr(ops, "kernels", None)
+        freeze(self.network, training.frozen_modules)
+        self.flat = FlatWeights(self.network)
+        norms = (layer for layer in self.network.sublayers() if isinstance(layer, Norm))
+        self._norms = [norm for norm in norms if not norm.by_row and not norm.scale.stop_gradient]
+        self._moment_sums = np.zeros(1 + sum(2 * norm.scale.shape[0] for norm in self._norms))
+        self._live: list[Tensor] = [self.flat.values, *(norm.moments for norm in self._norms)]
+        self._averages = [tensor.clone() for tensor in self._live] if training.average_decay else []
+
+    def begin_step(self) -> None:
+        self.flat.gradient.zero_()
+        self._moment_sums[:] = 0
+
+    def add_gradient(self, features: list[Frames], labels: list[list[int]], random: np.random.Generator) -> float:
+        """Adds the gradient of the clips' summed loss. Returns that sum, without the auxiliary part."""
+        logits, ops, share = self.network(features, random), self.network.ops, self._config.auxiliary_ctc_weight
+        objective = loss = ops.ctc_losses(logits.final, logits.lengths, labels).sum()
+        if logits.middle is not None:
+            objective = loss * (1 - share) + ops.ctc_losses(logits.middle, logits.lengths, labels).sum() * share
+        objective.backward()
+        # Means and mean squares, weighted by frames: these add up across batches and trainers.
+        sums = [np.ones(1)]
+        for norm in self._norms:
+            mean, variance = on_host(norm.batch_moments[0]).astype(np.float64)
+            sums += [mean, variance + mean**2]
+        self._moment_sums += sum(logits.lengths) * np.concatenate(sums)
+        return float(loss)
+
+    @property
+    def moment_sums(self) -> NDArray[np.float64]:
+        return self._moment_sums
+
+    def finish_step(self, moment_sums: NDArray[np.float64], update_number: int) -> None:
+        """After a finite step, with every trainer's `moment_sums` added up."""
+        values, share = moment_sums[1:] / moment_sums[0], max(_MOMENTS_SHARE, 1 / update_number)
+        for norm in self._norms:
+            size = norm.scale.shape[0]
+            mean, square, values = values[:size], values[size : 2 * size], values[2 * size :]
+            running = on_host(norm.moments)
+            measured = np.stack([mean, np.maximum(square - mean**2, 0)])
+            overwrite(norm.moments, (running + share * (measured - running)).astype(np.float32))
+        # Early on the average covers only the last tenth of the steps, so that it does not lag.
+        share = max(1 - self._config.average_decay, 10 / (9 + update_number))
+        for live, average in zip(self._live, self._averages, strict=False):
+            if self.kernels:
+                self.kernels.blend(share, view(live), view(average))
+            else:
+                average.add_((live - average) * share)
+
+    def arrays(self) -> Arrays:
+        return {name: on_host(tensor) for name, tensor in self.network.state_dict().items()}
+
+    def swap_average(self) -> None:
+        for live, average in zip(self._live, self._averages, strict=False):
+            held = np.array(on_host(live))
+            overwrite(live, on_host(average))
+            overwrite(average, held)
+
+    def restart_average(self) -> None:
+        for live, average in zip(self._live, self._averages, strict=False):
+            overwrite(average, on_host(live))
+
+    @contextmanager
+    def published(self) -> Iterator[DeepSpeech2]:
+        """The network as users get it: averaged weights, and no dropout or batch moments."""
+        self.swap_average()
+        self.network.eval()
+        try:
+            yield self.network
+        finally:
+            self.network.train()
+            self.swap_average()
+
+    def shared_tensors(self) -> list[Tensor]:
+        """All that trainers must agree on at the start."""
+        frozen = [tensor for tensor in self.network.state_dict().values() if tensor.stop_gradient]
+        return [self.flat.values, *frozen, *self._averages]

@@ -1,0 +1,79 @@
+"""Adam, AdamW and SGD with momentum on a flat range of the weights, so that a server can own just that range."""
+
+import math
+from dataclasses import dataclass
+
+from deepspeech2.config import OptimizerConfig
+from deepspeech2.models.clips import Tensor
+from deepspeech2.models.cpu_kernels import Kernels, native, view
+from deepspeech2.models.runtime import paddle
+from deepspeech2.training.flat import piece
+
+
+@dataclass(frozen=True)
+class Update:
+    number: int  # From 1. Skipped steps do not count.
+    learning_rate: float
+
+
+def state_names(config: OptimizerConfig) -> tuple[str, ...]:
+    return ("velocity",) if config.name == "sgd" else ("first_moment", "second_moment")
+
+
+def learning_rate(config: OptimizerConfig, update_number: int, share_done: float) -> float:
+    """Warm-up goes by updates, but ends within the first fifth of a short run. Decay goes by the share of passes."""
+    final = config.final_rate_share
+    decay = {
+        "constant": 1.0,
+        "linear": 1 - (1 - final) * share_done,
+        "cosine": final + (1 - final) * (1 + math.cos(math.pi * share_done)) / 2,
+        "exponential": max(final, 1e-6) ** share_done,
+    }[config.schedule]
+    return config.learning_rate * decay * min(1.0, max(update_number / max(config.warmup_steps, 1), 5 * share_done))
+
+
+class Optimizer:
+    """Changes `weights` in place. `kernels` is the fused CPU path; None uses Paddle's operations."""
+
+    def __init__(self, config: OptimizerConfig, weights: Tensor, decayed: int, kernels: Kernels | None) -> None:
+        self._config, self._kernels, self.weights = config, kernels, weights
+        size = weights.shape[0]
+        ranges = [(0, decayed, config.weight_decay), (decayed, size, 0.0)]
+        self._ranges = [(start, stop, decay) for start, stop, decay in ranges if start < stop]
+        self.state = {name: paddle.zeros([size]) for name in state_names(config)}
+
+    def squared_norm(self, gradient: Tensor) -> float:
+        if self._kernels:
+            return float(self._kernels.squared_norm(view(gradient)))
+        return float(gradient.astype("float64").square().sum())
+
+    def apply(self, gradient: Tensor, norm: float, divisor: float, update: Update) -> None:
+        """`gradient / divisor` is the mean gradient, and `norm` is its norm over the whole model."""
+        limit = self._config.clip_norm or math.inf
+        scale = (limit / norm if norm > limit else 1.0) / divisor
+        step = self._sgd if self._config.name == "sgd" else self._adam
+        for start, stop, decay in self._ranges:
+            tensors = (piece(flat, start, stop) for flat in (gradient, self.weights, *self.state.values()))
+            step(update, scale, decay, *tensors)
+
+    def _sgd(
+        self, update: Update, scale: float, decay: float, gradient: Tensor, weights: Tensor, velocity: Tensor
+    ) -> None:
+        velocity.scale_(self._config.momentum).add_(gradient * scale + weights * decay)
+        weights.subtract_(velocity * update.learning_rate)
+
+    def _adam(self, update: Update, scale: float, decay: float, *tensors: Tensor) -> None:
+        config, rate = self._config, update.learning_rate
+        coupled, decoupled = (0.0, decay) if config.name == "adamw" else (decay, 0.0)
+        corrections = 1 - config.momentum**update.number, 1 - config.beta2**update.number
+        if self._kernels:
+            betas = config.momentum, config.beta2
+            step = native.AdamStep(rate, *betas, config.epsilon, *corrections, scale, coupled, decoupled)
+            self._kernels.adam(step, *map(view, tensors))
+            return
+        gradient, weights, first, second = tensors
+        gradient = gradient * scale + weights * coupled
+        first.scale_(config.momentum).add_(gradient * (1 - config.momentum))
+        second.scale_(config.beta2).add_(gradient.square() * (1 - config.beta2))
+        change = first * (rate / corrections[0]) / ((second / corrections[1]).sqrt() + config.epsilon)
+        weights.scale_(1 - rate * decoupled).subtract_(change)

@@ -1,0 +1,95 @@
+"""DeepSpeech2: convolutions, a recurrent stack, and a linear layer to symbols plus the CTC blank."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from deepspeech2.config import ModelConfig
+from deepspeech2.models.clips import Lengths, Tensor
+from deepspeech2.models.layers import ConvolutionLayer, Lookahead, OutputLayer, RecurrentLayer
+from deepspeech2.models.plain_ops import PlainOps
+from deepspeech2.models.runtime import paddle
+
+Features = Sequence[NDArray[np.float32]]
+
+
+@dataclass(frozen=True)
+class Logits:
+    """[total frames, classes], clip after clip."""
+
+    final: Tensor
+    lengths: Lengths
+    middle: Tensor | None = None
+
+
+class DeepSpeech2(paddle.nn.Layer):
+    def __init__(
+        self,
+        config: ModelConfig,
+        feature_size: int,
+        classes: int,
+        ops: PlainOps,
+        seed: int = 0,
+        auxiliary: bool = False,
+    ) -> None:
+        """`auxiliary` adds a second output halfway up the stack, for training only."""
+        super().__init__()
+        self.config, self.ops = config, ops
+        random = np.random.default_rng(seed)
+        self.conv, self.rnn = paddle.nn.LayerList(), paddle.nn.LayerList()
+        bands, channels = feature_size, 1
+        for layer in config.conv_layers:
+            self.conv.append(ConvolutionLayer(layer, config.norm, bands, channels, random))
+            bands, channels = self.conv[-1].bands_out, layer.channels
+        size = config.rnn_output_size
+        for index in range(config.num_rnn_layers):
+            self.rnn.append(RecurrentLayer(config, size if index else bands * channels, random))
+        self.lookahead = Lookahead(config.lookahead_frames, size, random) if config.lookahead_frames else None
+        self.output = OutputLayer(config.norm, size, classes, random)
+        self.auxiliary = OutputLayer(config.norm, size, classes, random) if auxiliary else None
+
+    def forward(self, features: Features, random: np.random.Generator | None = None) -> Logits:
+        """Each clip is [frames, feature_size]. `random` turns dropout and the auxiliary output on."""
+        hidden, lengths = self._convolve(features)
+        middle = None
+        for index in range(len(self.rnn)):
+            hidden, _ = self._recur(index, hidden, lengths, None, random)
+            if random and self.auxiliary is not None and index == (len(self.rnn) - 1) // 2:
+                middle = self.auxiliary(self.ops, hidden)
+        if self.lookahead is not None:
+            hidden = self.lookahead(hidden, lengths)
+        return Logits(self.output(self.ops, hidden), lengths, middle)
+
+    def step(
+        self, features: NDArray[np.float32], first: int, count: int, state: Tensor, waiting: Tensor, flush: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Continue a stream; see `inference.backends.StreamStep`. Returns the logits, state and waiting frames."""
+        hidden, states = self._convolve([features])[0][first : first + count], []
+        for index in range(len(self.rnn)):
+            hidden, layer_state = self._recur(index, hidden, [count], state[index], None)
+            states.append(layer_state)
+        if self.lookahead is not None:
+            hidden = paddle.concat([waiting, hidden, *([paddle.zeros([flush, hidden.shape[1]])] if flush else [])])
+            hidden, waiting = self.lookahead.mix(hidden), hidden[-self.lookahead.frames :]
+        return self.output(self.ops, hidden), paddle.stack(states), waiting
+
+    def _convolve(self, features: Features) -> tuple[Tensor, Lengths]:
+        image, lengths = paddle.to_tensor(np.concatenate(features)[:, :, None]), [len(clip) for clip in features]
+        for layer in self.conv:
+            image, lengths = layer(self.ops, image, lengths)
+        return image.flatten(1), lengths
+
+    def _recur(
+        self, index: int, inputs: Tensor, lengths: Lengths, state: Tensor | None, random: np.random.Generator | None
+    ) -> tuple[Tensor, Tensor]:
+        output, state = self.rnn[index](self.ops, inputs, lengths, state)
+        if random and self.config.dropout:
+            output = self.ops.dropout(output, self.config.dropout, random)
+        return (output + inputs if index and self.config.residual else output), state
+
+
+def split_log_probs(logits: Logits) -> list[NDArray[np.float32]]:
+    log_probs = paddle.nn.functional.log_softmax(logits.final, axis=-1).numpy()
+    return np.split(log_probs, np.cumsum(logits.lengths)[:-1])
