@@ -101,3 +101,8 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def spreadsheet_text(text: str) -> str:
+    """With an apostrophe in front where a spreadsheet would run the cell as a formula."""
+    return "'" + text if text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@")) else text

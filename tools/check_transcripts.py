@@ -3,14 +3,15 @@
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import tee
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from deepspeech2.data_utils.audio import read_audio
 from deepspeech2.data_utils.manifest import Utterance
 from deepspeech2.decoders import GreedyDecoder
+from deepspeech2.errors import AudioError
 from deepspeech2.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 # Added to the length, so that one doubtful letter in "no" does not outrank a wrong sentence.
 _LENGTH_PRIOR = 10
+_IMPOSSIBLE = -1e6  # Stands for the log of 0, which JSON cannot hold.
 
 
 @dataclass(frozen=True)
@@ -34,19 +36,21 @@ def rank_transcripts(recognizer: "Recognizer", clips: Iterable[Utterance], count
 
 
 def _score(recognizer: "Recognizer", clips: Iterable[Utterance], total: int) -> Iterator[Suspect]:
-    bundle = recognizer.bundle
-    greedy, rate = GreedyDecoder(bundle.vocabulary), bundle.features.sample_rate
+    vocabulary, greedy = recognizer.bundle.vocabulary, GreedyDecoder(recognizer.vocabulary)
+    clips, recordings = tee(clips)
     with progress_bar("Listening", total) as advance:
-        for clip in clips:
-            log_probs = recognizer.log_probs(read_audio(clip, rate), sample_rate=rate)
-            text, heard = bundle.text(clip.text or ""), greedy.decode(log_probs)[0].text
-            written, read = (
-                bundle.vocabulary.encode("".join(filter(bundle.vocabulary.__contains__, words)))
-                for words in (text, heard)
-            )
-            gap = ctc_log_likelihood(log_probs, read) - ctc_log_likelihood(log_probs, written)
-            yield Suspect(clip, text, heard, max(gap, 0) / (max(len(written), len(read)) + _LENGTH_PRIOR))
+        for clip, parts in zip(clips, recognizer.segment_log_probs(recordings), strict=True):
             advance()
+            if isinstance(parts, AudioError):  # The file changed after it was checked.
+                raise parts
+            log_probs = np.concatenate(parts)
+            text, heard = recognizer.bundle.text(clip.text or ""), greedy.decode(log_probs)[0].text
+            # Characters that the model cannot write are reported on their own.
+            written, read = (
+                vocabulary.encode("".join(filter(vocabulary.__contains__, each))) for each in (text, heard)
+            )
+            gap = ctc_log_likelihood(log_probs, read) - max(ctc_log_likelihood(log_probs, written), _IMPOSSIBLE)
+            yield Suspect(clip, text, heard, max(gap, 0) / (max(len(written), len(read)) + _LENGTH_PRIOR))
 
 
 def ctc_log_likelihood(log_probs: NDArray[np.float32], labels: Sequence[int]) -> float:

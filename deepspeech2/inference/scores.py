@@ -62,6 +62,11 @@ class Evaluation:
     def cer(self) -> float:
         return self.counts("cer").rate
 
+    @property
+    def meaningful_rates(self) -> tuple[ErrorRateType, ...]:
+        """Text without spaces has no words to count."""
+        return ("cer",) if self.error_rate_type == "cer" else ("wer", "cer")
+
     def counts(self, kind: ErrorRateType) -> ErrorCounts:
         return total(clip.counts(kind) for clip in self.clips)
 

@@ -41,7 +41,7 @@ def render_report(evaluation: Evaluation, title: str, metrics: Rows = ()) -> str
     kind = evaluation.error_rate_type
     sections = [
         f'<div class="row">{_rates(evaluation)}{_progress(metrics, kind)}</div>',
-        _section("Training", _curves(metrics, kind), "charts"),
+        _section("Training", _curves(metrics, evaluation.meaningful_rates), "charts"),
         _section("Not scored", "".join(f"<p>{escape(failure)}</p>" for failure in evaluation.failures[:MAX_CLIPS])),
         f'<div class="row">{_speakers(evaluation)}{_confusions(evaluation)}</div>',
         _section("Worst clips", _worst_clips(evaluation)),
@@ -69,8 +69,7 @@ def _rates(evaluation: Evaluation) -> str:
     if not evaluation.clips:
         return ""
     cards = ""
-    kinds: tuple[ErrorRateType, ...] = ("cer",) if evaluation.error_rate_type == "cer" else ("wer", "cer")
-    for kind in kinds:
+    for kind in evaluation.meaningful_rates:
         counts, interval = evaluation.counts(kind), evaluation.interval(kind)
         unit = "character" if kind == "cer" else "word"
         cards += _card(
@@ -101,12 +100,11 @@ def _progress(metrics: Rows, kind: ErrorRateType) -> str:
     )
 
 
-def _curves(metrics: Rows, kind: ErrorRateType) -> str:
+def _curves(metrics: Rows, kinds: Sequence[ErrorRateType]) -> str:
     losses = {"train": _points(metrics, "loss"), "dev": _points(metrics, "dev_loss")}
-    names = ("cer",) if kind == "cer" else ("wer", "cer")
     return (
         line_chart("Loss", losses, logarithmic=True)
-        + line_chart("Dev error rate, %", {name.upper(): _points(metrics, f"dev_{name}", 100) for name in names})
+        + line_chart("Dev error rate, %", {kind.upper(): _points(metrics, f"dev_{kind}", 100) for kind in kinds})
         + line_chart("Seconds of audio a second", {"": _points(metrics, "audio_seconds_per_second")})
         + line_chart("Learning rate", {"": _points(metrics, "learning_rate")})
     )
@@ -118,13 +116,13 @@ def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def _speakers(evaluation: Evaluation) -> str:
-    parts = list(evaluation.by_speaker().items())
-    rows = [(name, f"{len(part.clips):,}", f"{part.wer:.1%}", f"{part.cer:.1%}") for name, part in parts[:MAX_SPEAKERS]]
+    parts, kinds = list(evaluation.by_speaker().items()), evaluation.meaningful_rates
+    rows = [
+        (name, f"{len(part.clips):,}", *(f"{part.counts(kind).rate:.1%}" for kind in kinds))
+        for name, part in parts[:MAX_SPEAKERS]
+    ]
     shown = f" (the worst {MAX_SPEAKERS} of {len(parts):,})" if len(parts) > MAX_SPEAKERS else ""
-    headers = ("Speaker", "Clips", "WER", "CER")
-    columns = (0, 1, 3) if evaluation.error_rate_type == "cer" else range(4)
-    table = _table([headers[index] for index in columns], ([row[index] for index in columns] for row in rows))
-    return _section(f"Errors by speaker{shown}", table)
+    return _section(f"Errors by speaker{shown}", _table(("Speaker", "Clips", *map(str.upper, kinds)), rows))
 
 
 def _confusions(evaluation: Evaluation) -> str:

@@ -21,6 +21,7 @@ TABLES = {
     "empty-rows-and-columns": "".join(f",{line},,\n,,,,,,,\n" for line in CLEAN.splitlines()),
     "spaces-after-commas": CLEAN.replace(',"', ', "').replace(",null", ", null"),
     "line-break-in-a-cell": CLEAN.replace("Oui, été", "Oui,\nété"),
+    "tab-in-a-cell": 'path\ttext\tstart\tend\tspk\na.wav\t"Oui,\tété"\t0.5\t1.25\t007\nb.wav\tnull\t0\t1\tnan\n',
     "repeated-header": CLEAN.replace("b.wav", "path,text,start,end,speaker\nb.wav"),
     "clock-times": CLEAN.replace("0.5,1.25", "0:00:00.5,00:01.25"),
     "durations": CLEAN.replace("start,end", "offset,duration").replace("1.25", "0.75"),

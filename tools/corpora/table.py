@@ -78,7 +78,7 @@ def read_table(path: Path, layout: TableLayout) -> Entries:
         )
     if any(f"{name}ms" in shape.header for name in f"{HEADERS['start']} {HEADERS['end']}".split()):
         raise InputError(f"{path}:{shape.first_line}: gives times in milliseconds. Convert them to seconds.")
-    for number, cells in read_rows(chain(head[shape.first_line - 1 :], lines), shape.delimiter):
+    for number, cells in read_rows(chain(head[shape.first_line - 1 :], lines), shape.delimiter, shape.width):
         if tuple(map(_plain, cells)) == shape.header:  # Tables joined with `cat` repeat it.
             continue
         try:
@@ -151,7 +151,7 @@ def _to_clip(row: dict[str, str], locator: "_Locator", table: str, line: int) ->
         raise InputError(f"its split is {row['split'][:40]!r}. Write train, dev or test.")
     offset, duration = None, None
     if row.get("start") or row.get("end"):
-        offset, duration = parse_span(row.get("start") or "0", row.get("end", ""), row.get("duration", ""))
+        offset, duration = parse_span(row.get("start", "0"), row.get("end", ""), row.get("duration", ""))
     audio = locator.find(name) or os.path.join(locator.folder, name)
     text = " ".join(row.get("text", "").split())
     return Clip(Utterance(audio, text, duration, offset, row.get("speaker") or None, {}, table, line), split)

@@ -1,6 +1,7 @@
 """Times in tables, subtitles and segment lists."""
 
 import re
+import unicodedata
 
 from deepspeech2.errors import InputError
 
@@ -9,7 +10,7 @@ _CLOCK = re.compile(r"(?:(?:(\d{1,4}):)?(\d{1,4}):)?(\d{1,9}\.?\d*|\.\d+)([eE][-
 
 def parse_seconds(text: str) -> float:
     """Reads 62.5, 62,5, 1:02.5 and 00:01:02,500. A lone comma is the decimal mark."""
-    plain = re.sub(r"[\s'’]", "", text).removesuffix("s")
+    plain = re.sub(r"[\s'’]", "", unicodedata.normalize("NFKC", text)).removesuffix("s")
     if "," in plain and "." in plain:
         plain = plain.replace(min(",.", key=plain.index), "")  # The first of the two groups thousands.
     if not (match := _CLOCK.fullmatch(plain.replace(",", "."))):
