@@ -57,11 +57,10 @@ class CheckResult:
     def errors(self) -> int:
         return sum(finding.is_error for finding in self.findings)
 
-    def sound_clips(self, also_drop: Collection[str] = ("duplicate",)) -> Iterator[Utterance]:
-        """The clips of the first manifest that have no error, with true durations."""
+    def clips_without(self, kinds: Collection[str]) -> Iterator[Utterance]:
+        """The clips of the first manifest that have none of these problems, with true durations."""
         summary = self.summaries[0]
-        spoilt = (found for found in self.findings if found.is_error or found.kind in also_drop)
-        dropped = {found.line for found in spoilt if found.manifest == summary.path}
+        dropped = {found.line for found in self.findings if found.kind in kinds and found.manifest == summary.path}
         for clip in scan_manifest(summary.path):
             if isinstance(clip, Utterance) and clip.line not in dropped:
                 yield replace(clip, duration=summary.corrected_seconds.get(clip.line, clip.duration))

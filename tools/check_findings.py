@@ -56,6 +56,7 @@ KINDS = {
         "warning", "characters that the model cannot write", "Correct typing mistakes; fine-tuning adds the others."
     ),
 }
+ERRORS = tuple(name for name, kind in KINDS.items() if kind.severity == "error")
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,4 +73,4 @@ class Finding:
 
     @property
     def is_error(self) -> bool:
-        return KINDS[self.kind].severity == "error"
+        return self.kind in ERRORS

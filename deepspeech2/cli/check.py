@@ -38,6 +38,7 @@ def run(args: argparse.Namespace) -> int:
     from deepspeech2.machine import usable_cores
     from deepspeech2.tools import check_output
     from deepspeech2.tools.check import check
+    from deepspeech2.tools.check_findings import ERRORS
     from deepspeech2.vocabulary import Vocabulary
 
     manifests = _manifests(args)
@@ -53,10 +54,9 @@ def run(args: argparse.Namespace) -> int:
     if recognizer:
         from deepspeech2.tools.check_transcripts import rank_transcripts
 
-        clips = result.sound_clips(also_drop=("duplicate", "duration_limit"))
-        suspects = rank_transcripts(recognizer, clips, args.top, result.summaries[0].clips)
+        suspects = rank_transcripts(recognizer, result, args.top)
     if args.output:
-        kept = write_manifest(args.output, result.sound_clips(("duplicate", *args.drop)))
+        kept = write_manifest(args.output, result.clips_without({*ERRORS, "duplicate", *args.drop}))
         log.info(f"Wrote {kept:,} of {result.summaries[0].clips:,} clips to {args.output}")
     print(
         json.dumps(check_output.to_record(result, suspects))

@@ -65,9 +65,8 @@ def _lines(evaluation: "Evaluation", worst: int) -> Iterator[str]:
     for kind in evaluation.meaningful_rates:
         counts, interval = evaluation.counts(kind), evaluation.interval(kind)
         spread = f" (95% interval {100 * interval[0]:.2f} to {100 * interval[1]:.2f})" if interval else ""
-        yield (
-            f"{kind.upper()} {counts.rate:.2%}{spread}: {counts.substitutions:,} replaced, {counts.deletions:,} missed "
-            f"and {counts.insertions:,} added, in {counted(counts.reference_length, 'word' if kind == 'wer' else 'character')}"
-        )
+        length = counted(counts.reference_length, "word" if kind == "wer" else "character")
+        edits = f"{counts.substitutions:,} replaced, {counts.deletions:,} missed and {counts.insertions:,} added"
+        yield f"{kind.upper()} {counts.rate:.2%}{spread}: {edits}, in {length}"
     unread = f"; {len(evaluation.failures):,} more could not be read" if evaluation.failures else ""
     yield f"Scored {counted(len(evaluation.clips), 'clip')}{unread}."

@@ -7,7 +7,7 @@ from html import escape
 Points = Sequence[tuple[float, float]]
 
 _WIDTH, _HEIGHT = 340, 210
-_LEFT, _RIGHT, _TOP, _BOTTOM = 46, 324, 10, 174
+_LEFT, _RIGHT, _TOP, _BOTTOM = 60, 318, 10, 174
 _MAX_POINTS = 300
 _MAX_DOTS = 40
 

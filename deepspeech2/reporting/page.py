@@ -16,7 +16,7 @@ from deepspeech2.reporting.charts import Points, line_chart
 
 MAX_CLIPS = 20
 MAX_SPEAKERS = 20
-MAX_EMBEDDED_SECONDS = 75
+MAX_EMBEDDED_SECONDS = 60
 
 _STYLE = Path(__file__).with_name("page.css")
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:; media-src data:"
