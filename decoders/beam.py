@@ -1,7 +1,6 @@
 """CTC prefix beam search, with an optional language model and hot words. The search itself is in native/."""
 
 import copy
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -19,9 +18,8 @@ from deepspeech2.decoders.language_model import LanguageModel
 from deepspeech2.files import PathLike
 
 # The log-probability of each letter of a word that the language model lacks, and of the space after it.
-UNKNOWN_LETTER_SCORE = -2.5
+UNKNOWN_LETTER_SCORE = -2.0
 _HYPOTHESES_WITHOUT_NBEST = 5
-_ACOUSTIC_EVIDENCE, _BEAM_EVIDENCE = 0.1, 0.2
 
 
 class _Settings(DecodingConfig):
@@ -47,12 +45,8 @@ class _PrefixSearch:
 
     def finish(self) -> list[Hypothesis]:
         by_text: dict[str, Hypothesis] = {}  # Word pieces can spell one text in several ways.
-        for score, tokens in self._search.results(self._count):
-            timed = [
-                (column, start, end, _ACOUSTIC_EVIDENCE * peak + _BEAM_EVIDENCE * math.log(support + 1e-9))
-                for column, start, end, peak, support in tokens
-            ]
-            hypothesis = hypothesis_from(self._alphabet, timed, score)
+        for score, tokens, posteriors in self._search.results(self._count):
+            hypothesis = hypothesis_from(self._alphabet, tokens, score, posteriors)
             by_text.setdefault(hypothesis.text, hypothesis)
         return list(by_text.values())
 

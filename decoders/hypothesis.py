@@ -1,12 +1,12 @@
 """What a decoder returns: text, with the frames and the confidence of each word."""
 
-import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from deepspeech2.decoders import confidence
 from deepspeech2.decoders.alphabet import Alphabet
 
-# One written symbol: its column, its first frame, the frame after its last, and the log of its confidence.
+# One written symbol: its column, its first frame, the frame after its last, and a log-probability.
 Token = tuple[int, int, int, float]
 
 
@@ -29,23 +29,36 @@ def spell(alphabet: Alphabet, columns: Iterable[int]) -> str:
     return " ".join("".join([alphabet.spellings[column] for column in columns]).split())
 
 
-def hypothesis_from(alphabet: Alphabet, tokens: list[Token], score: float) -> Hypothesis:
-    """A word's confidence is the product of its symbols', the space that ends it included."""
-    words = []
-    letters, first, last, evidence, closed = "", 0, 0, 0.0, False
-    for column, start, end, log_confidence in tokens:
-        spelling, alone = alphabet.spellings[column], alphabet.stands_alone[column]
+def _word_ranges(alphabet: Alphabet, tokens: Sequence[Token]) -> list[tuple[int, int, int]]:
+    """For each word, positions in `tokens`: its first letter, its last, and the space after it or else the last."""
+    ranges: list[tuple[int, int, int]] = []
+    is_open = False
+    for index, token in enumerate(tokens):
+        spelling, alone = alphabet.spellings[token[0]], alphabet.stands_alone[token[0]]
         if spelling == " ":
-            evidence += 0.0 if closed else log_confidence
-            closed = True
-            continue
-        if letters and (closed or alone or spelling[0] == " "):
-            words.append(Word(letters, first, last, math.exp(min(evidence, 0.0))))
-            letters = ""
-        if not letters:
-            first, evidence = start, 0.0
-        letters += spelling.strip()
-        last, evidence, closed = end, evidence + log_confidence, alone or spelling[-1] == " "
-    if letters:
-        words.append(Word(letters, first, last, math.exp(min(evidence, 0.0))))
-    return Hypothesis(spell(alphabet, [token[0] for token in tokens]), score, tuple(words))
+            if is_open:
+                ranges[-1] = (*ranges[-1][:2], index)
+        elif is_open and not alone and spelling[0] != " ":
+            ranges[-1] = (ranges[-1][0], index, index)
+        else:
+            ranges.append((index, index, index))
+        is_open = not alone and spelling[-1] != " "
+    return ranges
+
+
+def hypothesis_from(
+    alphabet: Alphabet, tokens: Sequence[Token], score: float, posteriors: Sequence[float] | None = None
+) -> Hypothesis:
+    """`posteriors` gives, for each token, the probability that its word up to there was said."""
+    ranges = _word_ranges(alphabet, tokens)
+    columns, log_probs = [token[0] for token in tokens], [token[3] for token in tokens]
+    by_word = [log_probs[first : close + 1] for first, _, close in ranges]
+    if posteriors is None:
+        confidences = confidence.from_path(by_word)
+    else:
+        confidences = confidence.from_search(by_word, [posteriors[close] for _, _, close in ranges])
+    words = tuple(
+        Word(spell(alphabet, columns[first : last + 1]), tokens[first][1], tokens[last][2], certainty)
+        for (first, last, _), certainty in zip(ranges, confidences, strict=True)
+    )
+    return Hypothesis(spell(alphabet, columns), score, words)

@@ -33,8 +33,8 @@ _JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
 _SENTENCES_TO_JUDGE_SCRIPT = 1000
 _COMPRESSORS: dict[str, Callable[..., Any]] = {
     ".gz": lambda stream: gzip.GzipFile("", "wb", 3, stream, mtime=0),
-    ".xz": lambda stream: lzma.open(stream, "wb", preset=1),
-    ".bz2": lambda stream: bz2.open(stream, "wb"),
+    ".xz": lambda stream: lzma.LZMAFile(stream, "wb", preset=1),
+    ".bz2": lambda stream: bz2.BZ2File(stream, "wb"),
 }
 
 

@@ -1,6 +1,22 @@
 #include "beam_search.h"
 
 namespace ds2 {
+namespace {
+
+constexpr auto ranks_higher = [](const auto& a, const auto& b) { return a.rank > b.rank; };
+
+float odds(double score, double best) { return std::exp(static_cast<float>(std::max(score - best, -80.0))); }
+
+std::vector<float> distribution(const std::vector<double>& scores) {
+  const double best = *std::max_element(scores.begin(), scores.end());
+  std::vector<float> shares;
+  for (const double score : scores) shares.push_back(odds(score, best));
+  const float total = std::accumulate(shares.begin(), shares.end(), 0.0f);
+  for (float& share : shares) share /= total;
+  return shares;
+}
+
+}  // namespace
 
 BeamSearch::BeamSearch(std::shared_ptr<const SearchSettings> settings)
     : settings_(std::move(settings)), scorer_(settings_->rules), beam_(1) {
@@ -21,8 +37,8 @@ void BeamSearch::feed(const float* log_probs, size_t frames) {
     propose_staying(frame);
     propose_extensions(frame);
     build_next_beam(frame);
-    record_support();
     if (log_.needs_sweep()) sweep_log();
+    if (trellis_.is_full()) settle_trellis();
   }
 }
 
@@ -73,24 +89,29 @@ void BeamSearch::propose_staying(const float* frame) {
   const double blank = frame[settings_->blank];
   const double blank_or_space = space_ == kNone ? blank : log_add(blank, frame[space_]);
   stayed_ = beam_;
+  extended_shares_.assign(beam_.size(), 0);
   for (int32_t i = 0; i < static_cast<int32_t>(beam_.size()); ++i) {
     const Prefix& before = beam_[i];
     Prefix& after = stayed_[i];
-    after.in_blank = {before.acoustic + (at_word_start(before) ? blank_or_space : blank), before.token()};
+    double arriving = kImpossible;
+    const double silence = at_word_start(before) ? blank_or_space : blank;
+    after.in_blank = {before.acoustic + silence, before.token()};
+    after.in_blank.token.log_prob += silence;
     if (before.symbol != kNone) {
       const float log_prob = frame[before.symbol];
       Ending& ending = after.in_symbol;
       ending.log_prob = before.symbol == space_ ? kImpossible : ending.log_prob + log_prob;
       ending.token.end = frame_index_ + 1;
-      ending.token.peak = std::max(ending.token.peak, log_prob);
+      ending.token.log_prob += log_prob;
       if (parents_[i] != kNone) {
         const Prefix& parent = beam_[parents_[i]];
-        const double arriving = parent.log_prob_before(before.symbol) + log_prob;
+        arriving = parent.log_prob_before(before.symbol) + log_prob;
         if (arriving > ending.log_prob) ending.token = new_token(parent, before.symbol, log_prob);
         ending.log_prob = log_add(ending.log_prob, arriving);
       }
     }
     after.acoustic = log_add(after.in_blank.log_prob, after.in_symbol.log_prob);
+    if (arriving > after.acoustic - 12) extended_shares_[i] = std::exp(static_cast<float>(arriving - after.acoustic));
     after.rank = after.acoustic + scorer_.estimate(after.cursor);
     propose({after.rank, i, kNone});
   }
@@ -129,8 +150,6 @@ void BeamSearch::propose(const Candidate& candidate) {
   if (candidates_.size() > settings_->beam_size + settings_->beam_size / 2) keep_best_candidates();
 }
 
-static constexpr auto ranks_higher = [](const auto& a, const auto& b) { return a.rank > b.rank; };
-
 void BeamSearch::keep_best_candidates() {
   if (candidates_.size() <= settings_->beam_size) return;
   const auto last = candidates_.begin() + (settings_->beam_size - 1);
@@ -146,25 +165,46 @@ void BeamSearch::build_next_beam(const float* frame) {
   keep_best_candidates();
   std::sort(candidates_.begin(), candidates_.end(), ranks_higher);
   next_beam_.clear();
-  numbers_.reset(candidates_.size());
+  rivals_.reset(candidates_.size());
   for (const auto& [rank, prefix, symbol] : candidates_) {
     if (rank < floor_) break;
     next_beam_.push_back(symbol == kNone ? stayed_[prefix] : extended(beam_[prefix], symbol, frame[symbol]));
     const Prefix& added = next_beam_.back();
-    if (crowded_ && ++numbers_[mix(TextScorer::future_key(added.cursor), added.recent)] > settings_->rivals) {
-      next_beam_.pop_back();
+    const int32_t position = static_cast<int32_t>(next_beam_.size()) - 1;
+    Trellis::Step step = symbol == kNone
+        ? Trellis::Step{prefix, parents_[prefix], position, extended_shares_[prefix], 1, added.word_hash}
+        : Trellis::Step{kNone, prefix, position, 1, 1, added.word_hash};
+    if (crowded_) {
+      Rivals& rivals = rivals_[mix(TextScorer::future_key(added.cursor), added.recent)];
+      if (rivals.count++ == 0) rivals.best = position;
+      if (rivals.count > settings_->rivals) {
+        step.heir = rivals.best;
+        step.weight = odds(rank, next_beam_[rivals.best].rank);
+        next_beam_.pop_back();
+      }
     }
+    trellis_.add(step);
   }
-  // The cutoffs can leave a frame with no way forward. It is then passed over.
-  if (!next_beam_.empty()) beam_.swap(next_beam_);
+  if (next_beam_.empty()) {  // The cutoffs left no way forward, so the frame is passed over.
+    for (int32_t i = 0; i < static_cast<int32_t>(beam_.size()); ++i) trellis_.add({i, kNone, i, 0, 1, 0});
+  } else {
+    beam_.swap(next_beam_);
+  }
+  trellis_.end_frame(beam_.size());
 }
 
 void BeamSearch::advance(Cursor& cursor, int32_t symbol) {
   for (const char32_t letter : settings_->spellings[symbol]) scorer_.advance(cursor, letter);
 }
 
+uint64_t BeamSearch::next_word_hash(uint64_t word_hash, int32_t last, int32_t next) const {
+  const bool opens_word = last == kNone || settings_->spellings[last].back() == U' ' || settings_->stands_alone[next] ||
+                          (next != space_ && settings_->spellings[next].front() == U' ');
+  return mix(opens_word ? 1 : word_hash, next);
+}
+
 Token BeamSearch::new_token(const Prefix& parent, int32_t symbol, float log_prob) {
-  return {log_.add(parent.token_before(symbol)), symbol, frame_index_, frame_index_ + 1, log_prob, 0};
+  return {log_.add(parent.token_before(symbol)), symbol, frame_index_, frame_index_ + 1, log_prob};
 }
 
 BeamSearch::Prefix BeamSearch::extended(const Prefix& parent, int32_t symbol, float log_prob) {
@@ -175,29 +215,11 @@ BeamSearch::Prefix BeamSearch::extended(const Prefix& parent, int32_t symbol, fl
   child.parent_hash = parent.hash;
   child.hash = mix(parent.hash, symbol);
   child.recent = parent.recent << 16 ^ (symbol + 1);
-  const bool opens_word = at_word_start(parent) || settings_->stands_alone[symbol] ||
-                          (symbol != space_ && settings_->spellings[symbol][0] == U' ');
-  child.word_hash = mix(opens_word ? 1 : parent.word_hash, symbol);
+  child.word_hash = next_word_hash(parent.word_hash, parent.symbol, symbol);
   child.cursor = parent.cursor;
   advance(child.cursor, symbol);
   child.rank = child.acoustic + scorer_.estimate(child.cursor);
   return child;
-}
-
-void BeamSearch::record_support() {
-  masses_.reset(beam_.size());
-  supports_.clear();
-  float total = 0;
-  for (const Prefix& prefix : beam_) {
-    const float mass = std::exp(static_cast<float>(std::max(prefix.rank - beam_[0].rank, -80.0)));
-    supports_.push_back(&(masses_[prefix.word_hash] += mass));
-    total += mass;
-  }
-  for (size_t i = 0; i < beam_.size(); ++i) {
-    for (Ending* ending : {&beam_[i].in_blank, &beam_[i].in_symbol}) {
-      ending->token.support = std::max(ending->token.support, *supports_[i] / total);
-    }
-  }
 }
 
 void BeamSearch::sweep_log() {
@@ -206,15 +228,23 @@ void BeamSearch::sweep_log() {
   log_.sweep(live);
 }
 
+void BeamSearch::settle_trellis() {
+  std::vector<double> ranks;
+  for (const Prefix& prefix : beam_) ranks.push_back(prefix.rank);
+  trellis_.settle(distribution(ranks));
+}
+
 std::vector<Token> BeamSearch::leader() const { return log_.path_to(beam_[0].token()); }
 
 std::vector<Result> BeamSearch::results(size_t count) {
   // A text with a space at its end is the same text, so their probabilities add.
   struct Finalist { double rank; const Prefix* prefix; };
   std::vector<Finalist> finalists;
+  std::vector<double> scores;
   numbers_.reset(beam_.size());
   for (const Prefix& prefix : beam_) {
     const double score = prefix.acoustic + scorer_.final_score(prefix.cursor);
+    scores.push_back(score);
     uint32_t& number = numbers_[prefix.symbol != kNone && prefix.symbol == space_ ? prefix.parent_hash : prefix.hash];
     if (number == 0) {
       finalists.push_back({score, &prefix});
@@ -225,11 +255,37 @@ std::vector<Result> BeamSearch::results(size_t count) {
     }
   }
   std::stable_sort(finalists.begin(), finalists.end(), ranks_higher);
+
+  const std::vector<float> ending = distribution(scores);
+  std::vector<Arrival> arrivals = trellis_.arrivals(ending);
+  for (size_t i = 0; i < beam_.size(); ++i) {  // The end of the recording closes a word, as a space does.
+    if (space_ == kNone || at_word_start(beam_[i])) continue;
+    arrivals.push_back({frame_index_, ending[i], next_word_hash(beam_[i].word_hash, beam_[i].symbol, space_)});
+  }
   std::vector<Result> best;
   for (size_t i = 0; i < std::min(count, finalists.size()); ++i) {
-    best.push_back({finalists[i].rank, log_.path_to(finalists[i].prefix->token())});
+    best.push_back(result(*finalists[i].prefix, finalists[i].rank, arrivals));
   }
   return best;
+}
+
+Result BeamSearch::result(const Prefix& prefix, double score, const std::vector<Arrival>& arrivals) const {
+  Result result{score, log_.path_to(prefix.token()), {}};
+  std::vector<Token>& tokens = result.tokens;
+  if (space_ != kNone && !at_word_start(prefix)) tokens.push_back({kNone, space_, frame_index_, frame_index_, 0});
+  uint64_t word_hash = 1;
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    word_hash = next_word_hash(word_hash, i ? tokens[i - 1].symbol : kNone, tokens[i].symbol);
+    // Other alignments write the symbol a little sooner or later, but between its neighbours.
+    const int32_t from = i ? tokens[i - 1].start : 0, to = i + 1 < tokens.size() ? tokens[i + 1].end : frame_index_;
+    auto arrival = std::partition_point(arrivals.begin(), arrivals.end(), [&](const Arrival& a) { return a.frame < from; });
+    float posterior = 0;
+    for (; arrival != arrivals.end() && arrival->frame <= to; ++arrival) {
+      if (arrival->word_hash == word_hash) posterior += arrival->probability;
+    }
+    result.posteriors.push_back(std::min(posterior, 1.0f));
+  }
+  return result;
 }
 
 }  // namespace ds2

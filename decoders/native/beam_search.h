@@ -1,8 +1,10 @@
 // CTC prefix beam search: each text in the beam carries the summed probability of its alignments.
 #pragma once
 
+#include "frame_table.h"
 #include "text_scorer.h"
 #include "token_log.h"
+#include "trellis.h"
 
 namespace ds2 {
 
@@ -21,42 +23,7 @@ struct SearchSettings {
 struct Result {
   double score;
   std::vector<Token> tokens;
-};
-
-// A map from hashes to values that is emptied in constant time, several times a frame.
-template <class Value>
-class FrameTable {
- public:
-  void reset(size_t entries) {
-    size_t size = 16;
-    while (size < 4 * entries) size *= 2;
-    if (size > slots_.size()) slots_.resize(size);
-    ++generation_;
-  }
-
-  const Value* find(uint64_t key) {
-    const Slot& slot = locate(key);
-    return slot.generation == generation_ ? &slot.value : nullptr;
-  }
-
-  Value& operator[](uint64_t key) {
-    Slot& slot = locate(key);
-    if (slot.generation != generation_) slot = {key, generation_, Value()};
-    return slot.value;
-  }
-
- private:
-  struct Slot { uint64_t key = 0, generation = 0; Value value{}; };
-
-  Slot& locate(uint64_t key) {
-    for (size_t i = key;; ++i) {
-      Slot& slot = slots_[i & (slots_.size() - 1)];
-      if (slot.generation != generation_ || slot.key == key) return slot;
-    }
-  }
-
-  std::vector<Slot> slots_;
-  uint64_t generation_ = 0;
+  std::vector<float> posteriors;  // For each token: that its word, as far as this symbol, was said here.
 };
 
 class BeamSearch {
@@ -95,6 +62,7 @@ class BeamSearch {
   // A prefix of the beam as it is (`symbol` is kNone), or with one more symbol.
   struct Candidate { double rank; int32_t prefix, symbol; };
   struct Family { int32_t first_child = kNone, next_sibling = kNone; };
+  struct Rivals { uint32_t count, best; };
   struct Ceilings { double after_letter, after_space; };
 
   void choose_symbols(const float* frame);
@@ -104,12 +72,14 @@ class BeamSearch {
   void propose(const Candidate& candidate);
   void keep_best_candidates();
   void build_next_beam(const float* frame);
-  void record_support();
   void sweep_log();
+  void settle_trellis();
+  Result result(const Prefix& prefix, double score, const std::vector<Arrival>& arrivals) const;
 
   void advance(Cursor& cursor, int32_t symbol);
   bool is_in_beam(int32_t parent, int32_t symbol) const;
   bool at_word_start(const Prefix& prefix) const { return prefix.cursor.letters == 0; }
+  uint64_t next_word_hash(uint64_t word_hash, int32_t last, int32_t next) const;
   Token new_token(const Prefix& parent, int32_t symbol, float log_prob);
   Prefix extended(const Prefix& parent, int32_t symbol, float log_prob);
 
@@ -119,6 +89,7 @@ class BeamSearch {
   int32_t frame_index_ = 0;
   std::vector<Prefix> beam_;  // Best first.
   TokenLog log_;
+  Trellis trellis_;
 
   // Working space for one frame.
   std::vector<int32_t> symbols_, parents_;
@@ -126,9 +97,9 @@ class BeamSearch {
   std::vector<Ceilings> ceilings_;
   std::vector<Prefix> stayed_, next_beam_;
   std::vector<Candidate> candidates_;
-  std::vector<const float*> supports_;
+  std::vector<float> extended_shares_;
   FrameTable<uint32_t> numbers_;
-  FrameTable<float> masses_;
+  FrameTable<Rivals> rivals_;
   double floor_ = 0;  // A candidate that ranks no higher cannot enter the next beam.
   bool crowded_ = false;
 };

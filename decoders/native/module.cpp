@@ -91,9 +91,9 @@ class LockedSearch {
     for (const Result& result : best) {
       py::list tokens;
       for (const Token& token : result.tokens) {
-        tokens.append(py::make_tuple(token.symbol, token.start, token.end, token.peak, token.support));
+        tokens.append(py::make_tuple(token.symbol, token.start, token.end, token.log_prob));
       }
-      results.append(py::make_tuple(result.score, tokens));
+      results.append(py::make_tuple(result.score, tokens, result.posteriors));
     }
     return results;
   }

@@ -13,8 +13,7 @@ struct Token {
   int32_t previous = kNone;  // In the log.
   int32_t symbol = kNone;
   int32_t start = 0, end = 0;
-  float peak = 0;     // Its highest acoustic log-probability.
-  float support = 0;  // The highest share of the beam that agreed on the word up to this symbol.
+  float log_prob = 0;  // Of its frames, and of the blanks after them.
 };
 
 class TokenLog {
