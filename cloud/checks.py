@@ -7,11 +7,13 @@ from pathlib import Path
 
 from deepspeech2.bundle import ModelBundle
 from deepspeech2.config import Config
+from deepspeech2.config.schema import WeightedManifest
 from deepspeech2.data_utils.audio import probe_audio
+from deepspeech2.data_utils.corpus import Corpus
 from deepspeech2.data_utils.manifest import BadLine, scan_manifest
+from deepspeech2.data_utils.normalizer import Statistics
 from deepspeech2.errors import AudioError, InputError
 from deepspeech2.progress import progress_bar
-from deepspeech2.text import describe_character
 from deepspeech2.vocabulary import Vocabulary
 
 _PROBLEMS_SHOWN = 10
@@ -32,20 +34,30 @@ def check_inputs(config: Config) -> None:
     if not config.data.train_manifest:
         raise InputError("There is no training data. Set TRAIN_MANIFEST, or give --train_manifest.")
     vocabulary = Vocabulary.load(config.data.vocab_path) if config.data.vocab_path else None
+    if vocabulary:
+        config = config.model_copy(update={"text": config.text.fitted_to(vocabulary)})
     if config.training.init_model_path:
-        ModelBundle.open(config.training.init_model_path)
+        start = ModelBundle.open(config.training.init_model_path)
+        if start.backend != "paddle":
+            raise InputError(f"{start.folder}: is an exported model. Give the run that it came from.")
+        config = config.model_copy(update={"model": start.model, "features": start.features})
+    if config.data.mean_std_path:
+        Statistics.load(config.data.mean_std_path, config.features)
     for path, role in corpus_paths(config):
-        found = list(islice(_problems(path, role, config, vocabulary), _PROBLEMS_SHOWN + 1))
+        found = list(islice(_unpackable(path, needs_text=role in ("train", "dev")), _PROBLEMS_SHOWN + 1))
         if len(found) > _PROBLEMS_SHOWN:
             found[-1] = f"There are more; `deepspeech2 check` lists every problem in {path}."
         if found:
             raise InputError("\n".join([*found, "Nothing was uploaded."]))
+    # The trainer's own verdict on texts, lengths and the vocabulary.
+    Corpus(config.data.train_manifest, config, True, vocabulary).close()
+    if config.data.dev_manifest:
+        Corpus([WeightedManifest(path=config.data.dev_manifest)], config, False).close()
 
 
-def _problems(path: str, role: str, config: Config, vocabulary: Vocabulary | None) -> Iterator[str]:
-    normalize = config.text.fitted_to(vocabulary) if vocabulary else config.text
+def _unpackable(path: str, needs_text: bool) -> Iterator[str]:
+    """Stricter than training, which skips a few bad clips: an upload is whole or it is refused."""
     probe = lru_cache(maxsize=64)(probe_audio)  # The segments of one long recording usually follow each other.
-    reported: set[str] = set()
     count = 0
     with progress_bar(f"Checking {Path(path).name}") as advance:
         for count, clip in enumerate(scan_manifest(path), 1):
@@ -57,14 +69,7 @@ def _problems(path: str, role: str, config: Config, vocabulary: Vocabulary | Non
                 probe(clip.audio_filepath)
             except AudioError as error:
                 yield f"{clip.place}: {error}"
-            if clip.text is None and role in ("train", "dev"):
+            if clip.text is None and needs_text:
                 yield f'{clip.place}: has no "text". Add the transcript, or remove the line.'
-            elif clip.text and vocabulary and role == "train":
-                for character in sorted(vocabulary.unknown(normalize(clip.text)) - reported):
-                    reported.add(character)
-                    yield (
-                        f"{clip.place}: {describe_character(character)} is not in {config.data.vocab_path}. "
-                        "Add it there, or correct the transcript."
-                    )
     if not count:
         yield f"{path}: lists no clips. Check that it is the right file."

@@ -128,7 +128,7 @@ def render(job: JobSpec) -> str:
         {"apiVersion": "v1", "kind": "Service", "metadata": _metadata(job), "spec": service},
         {"apiVersion": "batch/v1", "kind": "Job", "metadata": _metadata(job), "spec": _pruned(batch)},
     ]
-    return yaml.dump_all(objects, _Dumper, sort_keys=False, width=math.inf)
+    return yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, width=math.inf)
 
 
 class _Dumper(yaml.SafeDumper):

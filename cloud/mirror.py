@@ -18,6 +18,8 @@ from deepspeech2.progress import log
 
 LISTING_FILE = ".checksums.json"
 CHECKPOINTS = "checkpoints"
+# The trainer's sign that best/ and latest/ lag behind the newest checkpoint. A resumed run that finds it mends them.
+LAG_MARK = ".publishing"
 
 # Name to the checksums that it may have: two while it is being replaced, and none if it was copied up by hand.
 Listing = dict[str, list[str]]
@@ -27,7 +29,7 @@ class DamagedFile(StoreError):
     """A stored file does not have its checksum."""
 
 
-def is_private(name: str) -> bool:
+def _is_private(name: str) -> bool:
     return any(part.startswith(".") for part in name.split("/"))
 
 
@@ -35,7 +37,7 @@ def read_listing(store: Store) -> Listing:
     if (content := store.read(LISTING_FILE)) is not None:
         return decode_listing(content, store.address(LISTING_FILE))
     is_run = store.stamp("config.yaml") is not None
-    return {name: [] for name in store.names() if not is_private(name)} if is_run else {}
+    return {name: [] for name in store.names() if not _is_private(name)} if is_run else {}
 
 
 def download(store: Store, listing: Listing, folder: Path, wanted: Callable[[str], bool]) -> None:
@@ -72,14 +74,26 @@ def _link(source: str, target: str) -> None:
         shutil.copy2(source, target)
 
 
+def list_checkpoints(run: Path) -> list[Path]:
+    return sorted(run.glob(f"{CHECKPOINTS}/step-*"))
+
+
+def _copy_checkpoints(run: Path, target: Path, copy: Callable[[str, str], object]) -> None:
+    while steps := list_checkpoints(run):
+        for step in steps:
+            if not (target / step.name).exists():
+                _copy_folder(step, target / step.name, copy)
+        if (target / steps[-1].name).exists():  # Otherwise a newer one has just replaced it.
+            return
+
+
 def snapshot(run: Path, target: Path, checkpoints: bool = True, link: bool = False) -> None:
     """A still copy of a run that may be training. Checkpoints go first, so the rest is at least as new as they are."""
     copy = _link if link else shutil.copy2
-    while checkpoints and (steps := sorted((run / CHECKPOINTS).glob("[!.]*"))):
-        for step in steps:
-            if not (target / CHECKPOINTS / step.name).exists():
-                _copy_folder(step, target / CHECKPOINTS / step.name, copy)
-        checkpoints = not (target / CHECKPOINTS / steps[-1].name).exists()  # Then a newer one has replaced it.
+    if checkpoints:
+        _copy_checkpoints(run, target / CHECKPOINTS, copy)
+        if (run / LAG_MARK).exists():
+            (target / LAG_MARK).touch()
     for entry in run.glob("[!.]*"):
         if not entry.is_dir():
             shutil.copy2(entry, target / entry.name)  # metrics.jsonl grows in place, so a link would not hold still.

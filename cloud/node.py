@@ -18,7 +18,7 @@ from pathlib import Path
 
 import yaml
 
-from deepspeech2.cloud.mirror import CHECKPOINTS, Mirror
+from deepspeech2.cloud.mirror import LAG_MARK, Mirror, list_checkpoints
 from deepspeech2.cloud.staging import stage
 from deepspeech2.cloud.store import StoreError, is_folder, open_store
 from deepspeech2.errors import DeepSpeech2Error
@@ -131,8 +131,9 @@ class _Sender:
         sent: list[Path] = []
         due = time.monotonic() + _MIRROR_SECONDS
         while not self._over.wait(_WATCH_SECONDS):
-            checkpoints = sorted((self._run / CHECKPOINTS).glob("[!.]*"))
-            if checkpoints != sent or time.monotonic() > due:
+            checkpoints = list_checkpoints(self._run)
+            is_saved = checkpoints != sent and not (self._run / LAG_MARK).exists()
+            if is_saved or time.monotonic() > due:
                 try:
                     self._mirror.sync()
                 except (StoreError, OSError) as error:

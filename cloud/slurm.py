@@ -40,6 +40,13 @@ def _log_folder(job: JobSpec) -> Path:
     return Path(os.path.abspath(os.path.expanduser(log_dir))) if log_dir else job_folder(job.name)
 
 
+def _log_pattern(job: JobSpec) -> str:
+    folder = str(_log_folder(job))
+    if re.search(r"[\\\r\n]", folder):
+        raise InputError(f"{folder}: Slurm cannot log to a path with a backslash or a line break. Set cloud.log_dir.")
+    return folder.replace("%", "%%") + "/deepspeech2-%j.log"
+
+
 def _directive(option: str, value: object) -> str:
     """sbatch reads these lines itself: it expands nothing, but knows quotes and backslashes."""
     text = str(value)
@@ -80,7 +87,7 @@ def render(job: JobSpec) -> str:
         srun = f'--het-group=0 --cpus-per-task={settings.server_cpu} "${{node[@]}}" : --het-group=1 {srun}'
     lines = [
         "#!/bin/bash",
-        "#SBATCH --output=deepspeech2-%j.log",
+        _directive("output", _log_pattern(job)),
         "#SBATCH --open-mode=append",
         "#SBATCH --export=ALL",
         *header,

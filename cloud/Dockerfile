@@ -1,0 +1,20 @@
+# The image for BACKEND=kubernetes. Build it from the top of the checkout:
+#   docker build -f cloud/Dockerfile -t deepspeech2:0.1.0 .
+#   docker build -f cloud/Dockerfile -t deepspeech2:0.1.0-gpu --build-arg PADDLE=gpu .
+FROM python:3.11-bookworm AS build
+ARG PADDLE=cpu
+# Paddle 3 for GPUs comes from Paddle's own index, and brings CUDA, cuDNN and NCCL. The node supplies the driver.
+ARG PADDLE_GPU_INDEX=https://www.paddlepaddle.org.cn/packages/stable/cu126/
+RUN apt-get update && apt-get install -y --no-install-recommends cmake && python -m venv /opt/deepspeech2
+ENV PATH=/opt/deepspeech2/bin:$PATH PIP_NO_CACHE_DIR=1
+RUN if [ "$PADDLE" = gpu ]; then pip install --index-url "$PADDLE_GPU_INDEX" "paddlepaddle-gpu>=3,<4"; fi
+COPY . /source
+RUN DEEPSPEECH2_PADDLE="$PADDLE" pip install "/source[s3,sftp]"
+
+FROM python:3.11-slim-bookworm
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 ffmpeg && rm -rf /var/lib/apt/lists/*
+COPY --from=build /opt/deepspeech2 /opt/deepspeech2
+ENV PATH=/opt/deepspeech2/bin:$PATH
+# Where some clusters' device plugins mount the driver.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 NVIDIA_DRIVER_CAPABILITIES=compute,utility
+ENTRYPOINT ["deepspeech2"]

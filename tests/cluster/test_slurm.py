@@ -1,0 +1,105 @@
+import json
+import os
+import re
+
+import pytest
+
+from deepspeech2.cloud import slurm as backend
+from deepspeech2.cloud.records import all_records, load_record
+from tests.cluster.servers import Slurm, Sshd, eventually
+from tests.cluster.support import AWKWARD, processes_of_test, stand_in
+
+pytestmark = pytest.mark.xdist_group("slurm")
+
+
+@pytest.fixture
+def slurm(use):
+    return use(Slurm)
+
+
+def test_three_nodes_train_and_a_requeued_job_resumes_from_its_checkpoint(experiment, use, network, tmp_path):
+    """The model is behind sftp and the nodes keep nothing, so the checkpoint has to travel both ways."""
+    slurm, sshd, steps = use(Slurm, network), use(Sshd, network), 60
+    experiment.pcloud_submit(
+        "--server_nodes=1",
+        steps=steps,
+        train_flags=["--set=training.checkpoint_minutes=0.005"],
+        BACKEND="slurm",
+        JOB_NAME="requeued",
+        NUM_NODE=2,
+        MEMORY="2Gi",
+        CLOUD_DATA_DIR=tmp_path / AWKWARD,
+        CLOUD_MODEL_DIR=sshd.location(tmp_path / "model"),
+    )
+    job, listing = load_record("requeued").handle["id"], tmp_path / "model/.checksums.json"
+
+    def has_checkpoint():
+        assert slurm.queue(), experiment.cloud("logs", "requeued")
+        return listing.exists() and "checkpoints/" in listing.read_text()
+
+    eventually(has_checkpoint, "a checkpoint in the store")
+    assert sorted(path.name.split(".")[1] for path in tmp_path.glob("scratch/*")) == ["node0", "node1", "node2"]
+    slurm.run("scontrol", "requeue", job)
+    log = experiment.cloud("logs", "requeued", "--follow")
+
+    assert "succeeded" in experiment.cloud("status", "requeued"), log
+    assert "Restarts=1" in slurm.run("scontrol", "show", "job", job)
+    assert 0 < int(re.search(r"[Rr]esum.*? step (\d+)", log)[1]) < steps
+    experiment.check_fetched_model("requeued", steps)
+    assert os.listdir(tmp_path / "scratch") == []
+
+
+def test_slurm_gets_the_request_as_text_and_servers_take_no_gpus(slurm, submit, tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "hunter2")
+    report = stand_in(
+        tmp_path / "python",
+        f"pathlib.Path({str(tmp_path)!r}, 'rank' + os.environ['SLURM_PROCID']).write_text("
+        "json.dumps([sys.argv, dict(os.environ)]))",
+    )
+    name = AWKWARD + "\\"
+    flags = [report, "--backend=slurm", "--job_name", name, "--is_local=False", "--num_nodes=2", "--server_nodes=1"]
+    flags += ["--num_gpu=2", "--memory=10Gi", "--partition=other", "--account=speech", "--time_limit=2h"]
+    flags += ["--secret=MY_TOKEN", f"--env=NOTE={name}", "--cloud_model_dir", tmp_path / name]
+    flags += [f"--set=cloud.log_dir={tmp_path}/logs {AWKWARD}", "--set=cloud.sbatch_options=['--comment=a b']"]
+    submit(*flags, "--wait")
+
+    ranks = [json.loads((tmp_path / f"rank{rank}").read_text()) for rank in range(3)]
+    assert [variables.get("CUDA_VISIBLE_DEVICES") for _, variables in ranks] == [None, "0,1", "0,1"]
+    for words, variables in ranks:
+        assert f"--model_dir={tmp_path / name}" in words
+        assert [variables[key] for key in ("SLURM_JOB_NAME", "NOTE", "MY_TOKEN")] == [name, name, "hunter2"]
+        assert variables["MASTER_ADDR"] == "127.0.0.1"
+    record = load_record(name)
+    trainers = slurm.run("scontrol", "show", "job", f"{record.handle['id']}+1")
+    for fact in ("Partition=other", "Account=speech", "TimeLimit=02:00:00", "CPUs/Task=2", "MinMemoryNode=10G"):
+        assert fact in trainers
+    assert "Comment=a b" in trainers
+    assert os.path.exists(record.handle["log"]) and not list(tmp_path.rglob("expanded"))
+
+
+@pytest.mark.parametrize("flag", ["--num_gpu=3", "--num_nodes=4", "--partition=nowhere", "--memory=1T"])
+def test_a_request_that_slurm_refuses_uploads_nothing(flag, slurm, submit, tmp_path):
+    assert "sbatch failed" in submit("--backend=slurm", flag, expect=2).err
+    assert slurm.queue() == [] and all_records() == [] and not (tmp_path / "store").exists()
+
+
+def test_retries_and_the_outcome_outlive_slurms_memory(slurm, submit, tmp_path, monkeypatch):
+    fails = stand_in(tmp_path / "python", "print('tried'); sys.exit(7)")
+    output = submit(fails, "--backend=slurm", "--retries=1", "--wait", expect=1)
+    assert output.err.count("0: tried") == 2
+    monkeypatch.setattr(backend, "_from_queue", lambda record: None)
+    status = backend.status(load_record(output.out.strip()))
+    assert status.state == "failed" and status.detail.endswith("exit code 7")
+
+
+def test_the_dry_run_is_what_slurm_gets_and_cancel_leaves_nothing(slurm, submit, cloud, tmp_path):
+    sleeps = stand_in(tmp_path / "python", "print('up', flush=True); time.sleep(600)")
+    flags = [sleeps, "--backend=slurm", "--job_name=sleeper", "--num_nodes=3", "--retries=3"]
+    shown = submit(*flags, "--dry_run").out
+    submit(*flags)
+    assert slurm.run("scontrol", "write", "batch_script", load_record("sleeper").handle["id"], "-") == shown
+    eventually(lambda: cloud("logs", "sleeper").out.count("up") == 3, "three nodes")
+    assert "running" in cloud("status", "sleeper").out
+    cloud("cancel", "sleeper")
+    assert slurm.queue() == [] and processes_of_test(tmp_path) == []
+    assert "cancelled" in cloud("status", "sleeper").out

@@ -1,0 +1,261 @@
+import json
+import logging
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from deepspeech2.cloud import upload as upload_module
+from deepspeech2.cloud.records import all_records
+from deepspeech2.cloud.staging import stage
+from deepspeech2.cloud.store import FolderStore, StoreError, open_store
+from deepspeech2.data_utils.audio_source import open_source
+from deepspeech2.data_utils.manifest import read_manifest
+from tests.cluster.servers import S3, Sshd
+from tests.cluster.support import AWKWARD, make_clips
+
+pytestmark = pytest.mark.xdist_group("stores")
+
+SERVERS = {"folder": None, "s3": S3, "sftp": Sshd}
+
+
+@pytest.fixture(params=SERVERS)
+def location(request, use, tmp_path):
+    """A folder that does not exist yet, several levels down."""
+    path = f"{tmp_path}/new/{AWKWARD}/data"
+    return use(SERVERS[request.param]).location(path) if SERVERS[request.param] else path
+
+
+@pytest.fixture
+def upload(cloud, manifest):
+    return lambda location, *words, expect=0: cloud(
+        "upload", "--train_manifest", manifest, "--cloud_data_dir", location, *words, expect=expect
+    )
+
+
+def contents(manifest):
+    found = []
+    for clip in read_manifest(manifest, need_text=False):
+        with open_source(clip.audio_filepath) as stream:
+            found.append((stream.read(), clip.text, clip.offset, clip.duration, clip.extra))
+    return found
+
+
+def staged(location, folder):
+    store = open_store(location)
+    (index,) = [name for name in store.names() if name.startswith("upload-")]
+    stage(store, index, folder, with_shards=True)
+    return folder
+
+
+def sent(output):
+    return [line.split()[2] for line in output.err.splitlines() if line.startswith("[")]
+
+
+def stamps(store):
+    return {name: store.stamp(name) for name in store.names()}
+
+
+@contextmanager
+def after_first_file(action):
+    def watch(record):
+        if record.getMessage().startswith("[1/"):
+            action()
+        return True
+
+    logging.getLogger("deepspeech2").addFilter(watch)
+    try:
+        yield
+    finally:
+        logging.getLogger("deepspeech2").removeFilter(watch)
+
+
+def test_everything_arrives_unchanged_and_only_once(upload, location, manifest, tmp_path):
+    dev, noise, impulse = (make_clips(tmp_path / f"more{seed}", 2, seed=seed) for seed in (1, 2, 3))
+    steps = [
+        {"type": "noise", "params": {"min_snr_dB": 5, "max_snr_dB": 9, "noise_manifest_path": str(noise)}},
+        {"type": "impulse", "params": {"impulse_manifest_path": str(impulse)}},
+    ]
+    (tmp_path / "augment.json").write_text(json.dumps(steps))
+    (tmp_path / "vocab").write_text("a\nb\n")
+    np.savez(tmp_path / "statistics.npz", mean=np.zeros((161, 1)), std=np.ones((161, 1)))
+    flags = ["--dev_manifest", dev, "--vocab_file", tmp_path / "vocab", "--mean_std_file", tmp_path / "statistics.npz"]
+    flags += ["--", "--augment_conf_path", tmp_path / "augment.json", "--specgram_type=linear"]
+
+    order = [name.split("/")[0].split("-")[0] for name in sent(upload(location, *flags))]
+
+    roles = {"train": manifest, "dev": dev, "noise": noise, "impulse": impulse}
+    assert order == ["shards"] * 4 + ["vocab", "mean_std", *(f"manifest.{role}" for role in roles), "upload"]
+    node = staged(location, tmp_path / "node")
+    for role, original in roles.items():
+        assert contents(next(node.glob(f"manifest.{role}-*"))) == contents(original)
+    assert next(node.glob("vocab-*")).read_text() == "a\nb\n"
+    assert next(node.glob("mean_std-*")).read_bytes() == (tmp_path / "statistics.npz").read_bytes()
+
+    before = stamps(open_store(location))
+    os.utime(manifest.parent / "0/clip.wav", (0, 0))
+    assert "Sent nothing" in upload(location, *flags).err
+    assert stamps(open_store(location)) == before
+
+
+def test_a_shard_damaged_in_the_store_is_refused_by_nodes_and_mended_by_the_next_upload(upload, location, tmp_path):
+    shard = sent(upload(location))[0]
+    store = open_store(location)
+    good = store.read(shard)
+    store.write(shard, good[:900] + bytes([good[900] ^ 1]) + good[901:])
+
+    with pytest.raises(StoreError, match=f"{shard}: is damaged"):
+        staged(location, tmp_path / "node")
+    again = upload(location)
+    assert f"{shard}: is damaged" in again.err
+    assert sent(again) == [shard]
+    assert store.read(shard) == good
+
+
+def test_a_receipt_spares_reading_a_shard_back_until_it_is_rewritten(upload, tmp_path, monkeypatch):
+    monkeypatch.setattr(upload_module, "RECEIPT_FROM_BYTES", 10_000)
+    shard = sent(upload(tmp_path / "data"))[0]
+    read, sha256 = [], FolderStore.sha256
+    monkeypatch.setattr(FolderStore, "sha256", lambda store, name: read.append(name) or sha256(store, name))
+    upload(tmp_path / "data")
+    assert read and shard not in read
+    with open(tmp_path / "data" / shard, "r+b") as stream:
+        stream.write(b"rot")
+    assert sent(upload(tmp_path / "data")) == [shard]
+
+
+def test_a_shard_damaged_on_the_way_stops_the_submit(submit, location, monkeypatch):
+    kind = type(open_store(location))
+    send = kind._upload
+
+    def send_damaged(store, source, path):
+        if source.endswith(".tar"):
+            os.truncate(source, 1000)
+        send(store, source, path)
+
+    monkeypatch.setattr(kind, "_upload", send_damaged)
+    assert ".tar: arrived damaged" in submit("--cloud_data_dir", location, expect=1).err
+    assert open_store(location).names() == []
+    assert all_records() == []
+
+
+@pytest.mark.parametrize("kind", [S3, Sshd])
+def test_a_store_that_dies_in_mid_upload_queues_nothing_and_the_upload_resumes(kind, use, submit, upload, tmp_path):
+    server, dev = use(kind), make_clips(tmp_path / "dev", 2, seed=1)
+    location = server.location(tmp_path / "data")
+    with after_first_file(server.kill):
+        failed = submit("--cloud_data_dir", location, "--dev_manifest", dev, expect=1)
+    server.start()
+
+    assert f"error: {location}/shards/" in failed.err
+    assert all_records() == []
+    assert open_store(location).names() == sent(failed)
+    resumed = sent(upload(location, "--dev_manifest", dev))
+    assert len(resumed) == 4 and sent(failed)[0] not in resumed
+    assert contents(next(staged(location, tmp_path / "node").glob("manifest.dev-*"))) == contents(dev)
+
+
+def test_an_upload_killed_inside_a_file_leaves_no_manifest_and_is_tidied_by_the_next(upload, manifest, tmp_path):
+    die_before_renaming = (
+        "import os, sys, fsspec.implementations.local as local; from deepspeech2.cli.main import main\n"
+        "local.LocalFileSystem.mv = lambda *_: os.kill(os.getpid(), 9); main(sys.argv[1:])"
+    )
+    words = ["cloud", "upload", "--train_manifest", manifest, "--cloud_data_dir", tmp_path / "data"]
+    assert subprocess.run([sys.executable, "-c", die_before_renaming, *words]).returncode == -9
+    store = open_store(str(tmp_path / "data"))
+    assert [Path(name).suffix for name in store.names()] == [".partial"]
+    assert sorted(sent(upload(store.location))) == store.names()
+
+
+def test_wrong_s3_credentials(use, submit, tmp_path, monkeypatch):
+    location = use(S3).location(tmp_path)
+    with monkeypatch.context() as wrong:
+        wrong.setenv("AWS_SECRET_ACCESS_KEY", "the-wrong-secret")
+        message = submit("--cloud_data_dir", location, expect=1).err
+    assert location in message and "AWS_SECRET_ACCESS_KEY" in message and "the-wrong-secret" not in message
+    assert all_records() == [] and open_store(location).names() == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [("no key", "login failed"), ("unknown host", "not in ~/.ssh/known_hosts"), ("other host", "differs from the one")],
+)
+def test_sftp_checks_both_sides(fault, message, use, submit, tmp_path, monkeypatch):
+    server = use(Sshd)
+    ssh = shutil.copytree(server.home / ".ssh", tmp_path / "home/.ssh")
+    monkeypatch.setenv("HOME", str(ssh.parent))
+    if fault == "no key":
+        shutil.copy(server.folder / "host_key", ssh / "id_ed25519")
+    else:
+        other = f"[127.0.0.1]:{server.port} {(ssh / 'id_ed25519.pub').read_text()}"
+        (ssh / "known_hosts").write_text(other if fault == "other host" else "")
+    assert message in submit("--cloud_data_dir", server.location(tmp_path / "data"), expect=1).err
+    assert all_records() == [] and not (tmp_path / "data").exists()
+
+
+def test_sftp_follows_the_ssh_config(use, upload, tmp_path, monkeypatch):
+    server = use(Sshd)
+    (ssh := tmp_path / "home/.ssh").mkdir(parents=True)
+    known = (server.home / ".ssh/known_hosts").read_text()
+    (ssh / "known_hosts").write_text(f"@cert-authority *.example {known.split(maxsplit=1)[1]}\nnonsense\n{known}")
+    server.run("ssh-keygen", "-H", "-f", ssh / "known_hosts", check=False)
+    (ssh / "config").write_text(f"Host 127.0.0.1\n  IdentityFile {server.home}/.ssh/id_ed25519\n")
+    monkeypatch.setenv("HOME", str(ssh.parent))
+    assert sorted(sent(upload(server.location(tmp_path / "data")))) == open_store(str(tmp_path / "data")).names()
+
+
+@pytest.mark.parametrize("flag", ["--cloud_data_dir", "--cloud_model_dir"])
+@pytest.mark.parametrize("kind", ["below a file", "read-only"])
+def test_an_unwritable_folder(flag, kind, use, submit, manifest, tmp_path):
+    if kind == "read-only":
+        location = use(Sshd).location(manifest.parent, use(Sshd).read_only_port)
+    else:
+        location = f"{manifest}/folder"
+    before = stamps(open_store(str(manifest.parent)))
+    assert f"error: {location}" in submit(flag, location, expect=1).err
+    assert all_records() == [] and not (tmp_path / "store/data").exists()
+    assert stamps(open_store(str(manifest.parent))) == before
+
+
+def test_a_shard_of_several_parts_on_s3(use, upload, tmp_path):
+    big, location = make_clips(tmp_path / "big", 2, seconds=300), use(S3).location(tmp_path)
+    upload(location, "--train_manifest", big, "--", "--max_duration=400")
+    assert contents(next(staged(location, tmp_path / "node").glob("manifest.*"))) == contents(big)
+
+
+def test_tar_entries_and_segments_are_packed_once(upload, manifest, tmp_path):
+    with tarfile.open(tmp_path / "old.tar", "w") as archive:
+        archive.add(manifest.parent / "0/clip.wav", "a b#c.wav")
+    rows = [{"audio_filepath": "tar:old.tar#a b#c.wav", "text": "a"}]
+    rows += [{"audio_filepath": "corpus/1/clip.wav", "text": "b", "offset": at, "duration": 0.1} for at in (0, 0.1)]
+    (tmp_path / "mixed").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+    stored = upload(tmp_path / "data", "--train_manifest", tmp_path / "mixed").out.strip()
+
+    assert contents(stored) == contents(tmp_path / "mixed")
+    with tarfile.open(next(tmp_path.glob("data/shards/*"))) as shard:
+        assert len(shard.getnames()) == 2
+
+
+def test_dropping_the_first_clip_sends_few_shards_again(upload, tmp_path):
+    corpus = make_clips(tmp_path / "big", 120, seconds=3)
+    flags = ["--train_manifest", corpus, "--shard_megabytes=1"]
+    first = [name for name in sent(upload(tmp_path / "data", *flags)) if name.endswith(".tar")]
+    assert len(first) > 11 and all((tmp_path / "data" / name).stat().st_size < 1.11e6 for name in first)
+    corpus.write_text("".join(corpus.read_text().splitlines(keepends=True)[1:]))
+    again = upload(tmp_path / "data", *flags)
+    assert 1 <= sum(name.endswith(".tar") for name in sent(again)) <= 3
+    assert contents(again.out.strip()) == contents(corpus)
+
+
+def test_a_clip_that_changes_after_the_check_stops_the_upload(upload, tmp_path):
+    dev = make_clips(tmp_path / "dev", 1, seed=1)
+    with after_first_file(lambda: os.truncate(dev.parent / "0/clip.wav", 100)):
+        assert "dev/0/clip.wav: changed" in upload(tmp_path / "data", "--dev_manifest", dev, expect=1).err
+    assert not list(tmp_path.glob("data/manifest*"))
