@@ -38,6 +38,17 @@ def add_channel_flag(parser: Parser) -> None:
     )
 
 
+def add_output_flags(parser: Parser, default_format: str) -> None:
+    parser.add_argument(
+        "--format",
+        choices=("text", "jsonl", "tsv", "srt", "vtt"),
+        help=f"default: by the ending of --output, otherwise {default_format}",
+    )
+    place = parser.add_mutually_exclusive_group()
+    place.add_argument("--output", metavar="FILE", help="default: standard output")
+    place.add_argument("--output_dir", metavar="FOLDER", help="write a file for each recording, named after it")
+
+
 def add_search_flags(parser: Parser) -> None:
     add = parser.add_argument
     add("--lang_model_path", metavar="FILE", help="an ARPA or KenLM binary model; '' leaves out the stored one")

@@ -10,7 +10,7 @@ from functools import reduce
 from typing import Any
 
 from deepspeech2.inference.transcript import TimedWord, Transcript, join_text
-from deepspeech2.text import is_unspaced
+from deepspeech2.text import is_unspaced, spreadsheet_text
 
 TSV_HEADER = "audio_filepath\tstart\tend\tconfidence\tword\n"
 
@@ -26,17 +26,15 @@ class Cue:
     text: str  # On one line.
 
 
-def to_record(transcript: Transcript) -> dict[str, Any]:
-    record = {
+def to_record(transcript: Transcript, nbest: bool = False) -> dict[str, Any]:
+    record: dict[str, Any] = {
         "text": transcript.text,
         "duration": round(transcript.duration, 3),
         "words": [asdict(word) for word in transcript.words],
     }
-    return record | ({"nbest": nbest_records(transcript)} if len(transcript.alternatives) > 1 else {})
-
-
-def nbest_records(transcript: Transcript) -> list[dict[str, Any]]:
-    return [{"text": option.text, "score": round(option.score, 4)} for option in transcript.alternatives]
+    if nbest:
+        record["nbest"] = [{"text": option.text, "score": round(option.score, 4)} for option in transcript.alternatives]
+    return record
 
 
 def to_json_line(record: dict[str, Any]) -> str:
@@ -55,9 +53,7 @@ def to_tsv(transcript: Transcript, audio_filepath: str, offset: float = 0.0) -> 
 
 
 def _cell(text: str) -> str:
-    text = text.encode(errors="backslashreplace").decode()
-    if text.startswith(("=", "+", "-", "@", "\t", "\r")):  # A spreadsheet would run it as a formula.
-        text = "'" + text
+    text = spreadsheet_text(text.encode(errors="backslashreplace").decode())
     return '"' + text.replace('"', '""') + '"' if re.search('["\t\r\n]', text) else text
 
 

@@ -1,6 +1,7 @@
 """A loaded model: recordings in, transcripts out."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -18,7 +19,7 @@ from deepspeech2.decoders.hotwords import Hotwords, as_mapping, read_hotwords
 from deepspeech2.errors import AudioError
 from deepspeech2.files import PathLike
 from deepspeech2.inference.audio_input import Audio, audio_blocks
-from deepspeech2.inference.backends import open_backend
+from deepspeech2.inference.backends import Backend, open_backend
 from deepspeech2.inference.segments import Segment, split_at_pauses
 from deepspeech2.inference.transcript import Transcript, join_transcripts, to_transcript
 from deepspeech2.machine import usable_cores
@@ -27,16 +28,17 @@ from deepspeech2.progress import log
 _GROUP_SECONDS = 240  # Audio that is read ahead, and sorted by length into batches.
 _GROUP_RECORDINGS = 256
 _BATCH_SECONDS = 60  # With padding.
+_SILENCE_LOG_PROB = -30.0  # Of each symbol; finite, so that any text can still be aligned.
 
 Progress = Callable[[float], None]  # Told the seconds of audio done since its last call.
 
 
-@dataclass
+@dataclass(eq=False)
 class _Job:
     """One recording on its way through the batches."""
 
     parts: list[Transcript] = field(default_factory=list)
-    duration: float = 0.0
+    samples: int = 0
     error: AudioError | None = None
 
 
@@ -46,7 +48,7 @@ class Recognizer:
 
     bundle: ModelBundle
     featurizer: Featurizer
-    backend: Any
+    backend: Backend
     decoder: Decoder
     nbest: int = 1
     num_proc_bsearch: int | None = None
@@ -72,14 +74,13 @@ class Recognizer:
     ) -> Iterator[Transcript | AudioError]:
         """In batches and in input order. A recording that cannot be read yields its error, and the rest go on."""
         for group, finished in self._groups(recordings, sample_rate, channel):
-            segments = [segment for _, segment in group]
-            for (job, segment), hypotheses in zip(group, self._decode(self._run_network(segments)), strict=True):
+            for (job, segment), hypotheses in zip(group, self._decode(self._run_network(group)), strict=True):
                 seconds = self._seconds(len(segment.samples))
                 job.parts.append(self.to_transcript(hypotheses, seconds, self._seconds(segment.start)))
                 if progress:
-                    progress(seconds)
+                    progress(self._seconds(segment.span))
             for job in finished:
-                yield job.error or join_transcripts(job.parts, job.duration, self.nbest)
+                yield job.error or join_transcripts(job.parts, self._seconds(job.samples), self.nbest)
 
     def log_probs(self, audio: Audio, sample_rate: int | None = None, channel: int | None = None) -> LogProbs:
         """Natural logs, [frames, len(vocabulary) + 1], with the blank last."""
@@ -102,13 +103,8 @@ class Recognizer:
         self, recordings: Iterable[Audio], channel: int | None = None
     ) -> Iterator[list[LogProbs] | AudioError]:
         """What `transcribe_many` would decode, for callers that decode it many times."""
-        outputs: dict[int, list[LogProbs]] = {}
-        for group, finished in self._groups(recordings, None, channel):
-            for (job, _), log_probs in zip(group, self._run_network([segment for _, segment in group]), strict=True):
-                outputs.setdefault(id(job), []).append(log_probs)
-            for job in finished:
-                parts = outputs.pop(id(job), [])
-                yield job.error or parts
+        for job, outputs in self._network_outputs(recordings, None, channel):
+            yield job.error or [log_probs for _, log_probs in outputs]
 
     @property
     def _frame_samples(self) -> int:
@@ -133,15 +129,15 @@ class Recognizer:
                         yield group, finished
                         group, finished, seconds = [], [], 0.0
                     group.append((job, segment))
-                    seconds += self._seconds(len(segment.samples))
-                    job.duration = self._seconds(segment.start + len(segment.samples))
+                    seconds += self._seconds(segment.span)
+                    job.samples += segment.span
             except AudioError as error:
                 job.error = error
             finished.append(job)
         yield group, finished
 
-    def _run_network(self, segments: Sequence[Segment]) -> list[LogProbs]:
-        features = [self.featurizer(segment.samples) for segment in segments]
+    def _run_network(self, group: Sequence[tuple[_Job, Segment]]) -> list[LogProbs]:
+        features = [self.featurizer(segment.samples) for _, segment in group]
         outputs = [np.zeros((0, len(self.vocabulary) + 1), np.float32)] * len(features)
         batch_frames = _BATCH_SECONDS * 1000 / self.bundle.features.stride_ms
         waiting = sorted((i for i, clip in enumerate(features) if len(clip)), key=lambda i: -len(features[i]))
@@ -164,18 +160,27 @@ class Recognizer:
     def _log_probs_and_duration(
         self, audio: Audio, sample_rate: int | None, channel: int | None
     ) -> tuple[LogProbs, float]:
-        parts, frames = [], 0
-        for group, finished in self._groups([audio], sample_rate, channel):
-            segments = [segment for _, segment in group]
-            for segment, log_probs in zip(segments, self._run_network(segments), strict=True):
-                # A segment can come out a frame short. Blanks keep each later frame at its true time.
-                gap = np.full((segment.start // self._frame_samples - frames, log_probs.shape[1]), -30.0, np.float32)
-                gap[:, -1] = 0.0
-                parts += [gap, log_probs]
-                frames += len(gap) + len(log_probs)
-        if finished[0].error:
-            raise finished[0].error
-        return np.concatenate(parts), finished[0].duration
+        ((job, outputs),) = self._network_outputs([audio], sample_rate, channel)
+        if job.error:
+            raise job.error
+        # Blanks stand for the silence between segments, and keep each frame at its true time.
+        frames = self.bundle.model.frames_out(self.bundle.features.frames(job.samples))
+        log_probs = np.full((frames, len(self.vocabulary) + 1), _SILENCE_LOG_PROB, np.float32)
+        log_probs[:, -1] = 0.0
+        for first_frame, output in outputs:
+            log_probs[first_frame : first_frame + len(output)] = output
+        return log_probs, self._seconds(job.samples)
+
+    def _network_outputs(
+        self, recordings: Iterable[Audio], sample_rate: int | None, channel: int | None
+    ) -> Iterator[tuple[_Job, list[tuple[int, LogProbs]]]]:
+        """For each recording, the first frame and the output of each of its segments."""
+        outputs: defaultdict[_Job, list[tuple[int, LogProbs]]] = defaultdict(list)
+        for group, finished in self._groups(recordings, sample_rate, channel):
+            for (job, segment), log_probs in zip(group, self._run_network(group), strict=True):
+                outputs[job].append((segment.start // self._frame_samples, log_probs))
+            for job in finished:
+                yield job, outputs.pop(job, [])
 
 
 def _normalized(hotwords: Hotwords | os.PathLike[str], bundle: ModelBundle) -> dict[str, float | None]:

@@ -1,7 +1,11 @@
-"""Cuts a long recording at its pauses, into stretches like the clips that a model is trained on."""
+"""Cuts a long recording at its pauses, into stretches like the clips that a model is trained on.
+
+Features are normalised over a clip, so a model does worse on a stretch that mixes speakers, or is mostly silence.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,65 +13,87 @@ from numpy.typing import NDArray
 from deepspeech2.data_utils.audio import Samples
 
 MAX_SECONDS = 35.0  # A recording up to this length is never cut.
-MIN_SECONDS = 1.0
-PAUSE_SECONDS = 0.4
-NEIGHBOURHOOD_SECONDS = 3.0
-PAUSE_DEPTH = 0.3
+_MIN_SECONDS = 1.0
+_PAUSE_SECONDS = 0.4
+_NEIGHBOURHOOD_SECONDS = 6.0
+_PAUSE_DEPTH = 0.3  # A pause lies in this lowest share of its neighbourhood's range, in decibels.
+_STEADY_DECIBELS = 5.0  # Sound that stays this near the noise floor holds no words.
+_KEPT_PAUSE_SECONDS = 0.5
+_MUTED_DECIBELS = 70.0  # This far under the loudest sound nearby, an editor or a noise gate has been at work.
 
 
 @dataclass(frozen=True)
 class Segment:
     start: int  # In samples.
-    samples: Samples
+    samples: Samples  # None may be left, where all was silence.
+    span: int  # The samples that it stands for, with the silence that was trimmed.
 
 
 def split_at_pauses(blocks: Iterable[Samples], sample_rate: int, step: int) -> Iterator[Segment]:
-    """Segments that cover the recording exactly, each starting at a multiple of `step` samples."""
-    window, step_seconds = round(MAX_SECONDS * sample_rate), step / sample_rate
+    """Segments in order, each starting at a multiple of `step` samples. The size of the blocks changes nothing."""
+    window = round(MAX_SECONDS * sample_rate)
     start, rest = 0, np.zeros(0, np.float32)
     for block in blocks:
         rest = np.concatenate([rest, block]) if len(rest) else block
         while len(rest) > window:
-            levels = _levels(rest[:window], step)
-            cuts = [step * cut for cut in _pauses(levels, step_seconds) or [_quietest(levels, step_seconds)]]
-            yield from _pieces(rest, start, cuts)
-            start, rest = start + cuts[-1], rest[cuts[-1] :]
-    cuts = [step * cut for cut in _pauses(_levels(rest, step), step_seconds)] if start else []
-    yield from _pieces(rest, start, [*cuts, len(rest)])
+            loudness = _Loudness(rest[:window], sample_rate, step)
+            cuts = loudness.pauses() or [loudness.quietest()]
+            yield from loudness.segments(start, cuts)
+            start, rest = start + step * cuts[-1], rest[step * cuts[-1] :]
+    if start:
+        loudness = _Loudness(rest, sample_rate, step)
+        yield from loudness.segments(start, [*loudness.pauses(), -(-len(rest) // step)])
+    else:
+        yield Segment(0, rest, len(rest))
 
 
-def _pieces(samples: Samples, start: int, ends: list[int]) -> Iterator[Segment]:
-    for begin, end in zip([0, *ends], ends, strict=False):
-        yield Segment(start + begin, samples[begin:end])
+class _Loudness:
+    """Positions are counted in steps."""
 
+    def __init__(self, samples: Samples, sample_rate: int, step: int) -> None:
+        self._samples, self._step, self._steps_per_second = samples, step, sample_rate / step
+        self._margin = round(_MIN_SECONDS * self._steps_per_second)
+        steps = samples[: len(samples) // step * step].reshape(-1, step).astype(np.float64)
+        # Differencing takes out hum and offset, and lifts weak consonants.
+        self._power = np.square(np.diff(steps)).mean(axis=1) + 1e-30
+        loudest = self._around(self._power, _NEIGHBOURHOOD_SECONDS).max(axis=1)
+        self._muted = (self._power < loudest / 10 ** (_MUTED_DECIBELS / 10)) | (self._power < 1e-20)
+        self._level = self._decibels(_PAUSE_SECONDS)
+        # Muted stretches would hide the true noise floor.
+        near_muted = self._around(self._muted, _PAUSE_SECONDS).any(axis=1)
+        self._peak = self._around(self._level, _NEIGHBOURHOOD_SECONDS).max(axis=1)
+        self._floor = self._around(np.where(near_muted, self._peak, self._level), _NEIGHBOURHOOD_SECONDS).min(axis=1)
 
-def _levels(samples: Samples, step: int) -> NDArray[np.float64]:
-    """The power of each step, after differencing, which takes out hum and offset and lifts weak consonants."""
-    steps = samples[: len(samples) // step * step].reshape(-1, step).astype(np.float64)
-    return np.square(np.diff(steps)).mean(axis=1) + 1e-12
+    def pauses(self) -> list[int]:
+        quiet = self._level < self._floor + np.maximum(_PAUSE_DEPTH * (self._peak - self._floor), _STEADY_DECIBELS / 2)
+        runs = np.flatnonzero(np.diff(quiet, prepend=False, append=False)).reshape(-1, 2)
+        cuts = [0]
+        for begin, end in runs.tolist():
+            muted = np.flatnonzero(self._muted[begin:end])
+            middle = begin + int(muted[len(muted) // 2]) if len(muted) else (begin + end) // 2
+            if cuts[-1] + self._margin <= middle <= len(quiet) - self._margin:
+                cuts.append(middle)
+        return cuts[1:]
 
+    def quietest(self) -> int:
+        first, last = len(self._power) // 3, len(self._power) - self._margin
+        return first + int(self._decibels(_PAUSE_SECONDS / 2)[first:last].argmin())
 
-def _windows(values: NDArray[np.float64], seconds: float, step_seconds: float) -> NDArray[np.float64]:
-    reach = round(seconds / 2 / step_seconds)
-    return np.lib.stride_tricks.sliding_window_view(np.pad(values, reach, "edge"), 2 * reach + 1)
+    def segments(self, start: int, ends: list[int]) -> Iterator[Segment]:
+        steady = self._decibels(_PAUSE_SECONDS / 4) < self._floor + _STEADY_DECIBELS
+        idle = self._around(steady, 2 * _KEPT_PAUSE_SECONDS).all(axis=1)
+        # The steps beside a muted one are partly muted.
+        idle |= self._around(self._muted, 2 / self._steps_per_second).any(axis=1)
+        for begin, end in zip([0, *ends], ends, strict=False):
+            active = (begin + np.flatnonzero(~idle[begin:end])).tolist()
+            first, stop = (active[0], active[-1] + 1) if active else (begin, begin)
+            span = len(self._samples[begin * self._step : end * self._step])
+            yield Segment(start + first * self._step, self._samples[first * self._step : stop * self._step], span)
 
+    def _decibels(self, seconds: float) -> NDArray[np.float64]:
+        return 10 * np.log10(self._around(self._power, seconds).mean(axis=1))
 
-def _pauses(levels: NDArray[np.float64], step_seconds: float) -> list[int]:
-    margin = round(MIN_SECONDS / step_seconds)
-    if len(levels) <= 2 * margin:
-        return []
-    decibels = 10 * np.log10(_windows(levels, PAUSE_SECONDS, step_seconds).mean(axis=1))
-    around = _windows(decibels, 2 * NEIGHBOURHOOD_SECONDS, step_seconds)
-    floor, peak = around.min(axis=1), around.max(axis=1)
-    quiet = decibels < floor + PAUSE_DEPTH * (peak - floor)
-    edges = np.flatnonzero(np.diff(quiet, prepend=False, append=False)).reshape(-1, 2)
-    cuts = [0]
-    for begin, end in edges.tolist():
-        if cuts[-1] + margin <= (middle := (begin + end) // 2) <= len(levels) - margin and begin:
-            cuts.append(middle)
-    return cuts[1:]
-
-
-def _quietest(levels: NDArray[np.float64], step_seconds: float) -> int:
-    first, last = len(levels) // 3, len(levels) - round(MIN_SECONDS / step_seconds)
-    return first + int(_windows(levels, PAUSE_SECONDS / 2, step_seconds).mean(axis=1)[first:last].argmin())
+    def _around(self, values: NDArray[Any], seconds: float) -> NDArray[Any]:
+        """[steps, window]: the values within half of `seconds` of each step."""
+        reach = round(seconds / 2 * self._steps_per_second)
+        return np.lib.stride_tricks.sliding_window_view(np.pad(values, reach, "edge"), 2 * reach + 1)

@@ -1,0 +1,102 @@
+"""How `infer` and `align` write what they find."""
+
+import argparse
+import os
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from deepspeech2.data_utils.manifest import Utterance, split_tar_entry
+from deepspeech2.errors import DeepSpeech2Error, InputError
+from deepspeech2.files import atomic_write, refuse_to_overwrite, write_text
+from deepspeech2.inference import formats
+from deepspeech2.inference.transcript import Transcript
+from deepspeech2.text import printable
+
+_SUBTITLES = {"srt": formats.to_srt, "vtt": formats.to_vtt}
+_FORMATS_BY_ENDING = {".jsonl": "jsonl", ".json": "jsonl", ".tsv": "tsv", ".srt": "srt", ".vtt": "vtt", ".txt": "text"}
+
+
+class TranscriptOutput:
+    """Checks --format, --output and --output_dir when it is made, before any work is done."""
+
+    def __init__(
+        self,
+        arguments: argparse.Namespace,
+        clips: Sequence[Utterance],
+        inputs: Iterable[str | Path | None],
+        default: str,
+    ) -> None:
+        self._clips, self._output = clips, None if arguments.output == "-" else arguments.output
+        self._format = arguments.format or _FORMATS_BY_ENDING.get(Path(self._output or "").suffix.lower(), default)
+        self._nbest = (getattr(arguments, "nbest", None) or 1) > 1
+        self._files = self._name_files(Path(arguments.output_dir)) if arguments.output_dir else []
+        if self._format in _SUBTITLES and len(clips) > 1 and not self._files:
+            raise InputError(
+                f"one {self._format} file cannot hold {len(clips)} recordings. Add --output_dir, to get a file for each."
+            )
+        if self._nbest and self._format not in ("text", "jsonl"):
+            raise InputError(f"{self._format} has no place for --nbest. Use --format jsonl or text.")
+        others = list(inputs)
+        refuse_to_overwrite(self._output, [*others, *(clip.audio_filepath for clip in clips)])
+        for file, clip in zip(self._files, clips, strict=False):
+            refuse_to_overwrite(file, [*others, clip.audio_filepath])
+
+    def write(self, results: Iterable[Transcript | InputError]) -> int:
+        """One result for each clip. Returns the exit code."""
+        failures = 0
+        with self._open() as stream:
+            if self._format == "tsv" and not self._files:
+                stream.write(formats.TSV_HEADER)
+            for index, (clip, result) in enumerate(zip(self._clips, results, strict=True)):
+                if isinstance(result, InputError):
+                    failures += 1
+                    print(printable(f"error: {clip.place + ': ' if clip.manifest else ''}{result}"), file=sys.stderr)
+                if not self._files:
+                    stream.write(self._render(clip, result))
+                    stream.flush()
+                elif isinstance(result, Transcript):
+                    header = formats.TSV_HEADER if self._format == "tsv" else ""
+                    write_text(self._files[index], header + self._render(clip, result))
+            if failures == len(self._clips) and self._output and os.path.isfile(self._output):
+                raise DeepSpeech2Error(f"every recording failed, so {self._output} is left as it was.")
+        if failures and len(self._clips) > 1:
+            print(f"error: {failures} of {len(self._clips)} recordings failed.", file=sys.stderr)
+        return 1 if failures else 0
+
+    @contextmanager
+    def _open(self) -> Iterator[IO[str]]:
+        if self._output:
+            with atomic_write(self._output) as stream:
+                yield stream
+        else:
+            if hasattr(sys.stdout, "reconfigure"):  # JSON and subtitles are UTF-8 whatever the locale is.
+                sys.stdout.reconfigure(encoding="utf-8")
+            yield sys.stdout
+
+    def _render(self, clip: Utterance, result: Transcript | InputError) -> str:
+        if self._format == "jsonl":
+            source = {"audio_filepath": clip.audio_filepath} | ({} if clip.offset is None else {"offset": clip.offset})
+            found = {"error": str(result)} if isinstance(result, InputError) else formats.to_record(result, self._nbest)
+            reference = {"reference": clip.text} if clip.text is not None else {}
+            return formats.to_json_line(source | found | reference)
+        if isinstance(result, InputError):
+            return "\n" if self._format == "text" else ""  # So that line N is still recording N.
+        if self._format == "tsv":
+            return formats.to_tsv(result, clip.audio_filepath, clip.offset or 0.0)
+        if self._format in _SUBTITLES:
+            return _SUBTITLES[self._format](result, clip.offset or 0.0)
+        if self._nbest:
+            return "".join(f"{option.score:.4f}\t{option.text}\n" for option in result.alternatives) + "\n"
+        return result.text + "\n"
+
+    def _name_files(self, folder: Path) -> list[Path]:
+        """After the recordings. Where two share a name, each gets its position in the input as well."""
+        paths = [(split_tar_entry(clip.audio_filepath) or [clip.audio_filepath])[-1] for clip in self._clips]
+        stems = [Path(path).stem for path in paths]
+        unique = max(Counter(stem.casefold() for stem in stems).values()) == 1
+        ending = "txt" if self._format == "text" else self._format
+        return [folder / (f"{stem}.{ending}" if unique else f"{stem}.{n}.{ending}") for n, stem in enumerate(stems, 1)]
