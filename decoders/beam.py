@@ -18,7 +18,7 @@ from deepspeech2.decoders.language_model import LanguageModel
 from deepspeech2.files import PathLike
 
 # The log-probability of each letter of a word that the language model lacks, and of the space after it.
-UNKNOWN_LETTER_SCORE = -2.0
+UNKNOWN_LETTER_SCORE = -1.7
 _HYPOTHESES_WITHOUT_NBEST = 5
 
 

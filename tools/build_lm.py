@@ -33,7 +33,7 @@ _JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:')
 _SENTENCES_TO_JUDGE_SCRIPT = 1000
 _COMPRESSORS: dict[str, Callable[..., Any]] = {
     ".gz": lambda stream: gzip.GzipFile("", "wb", 3, stream, mtime=0),
-    ".xz": lambda stream: lzma.LZMAFile(stream, "wb", preset=1),
+    ".xz": lambda stream: lzma.LZMAFile(stream, "wb", preset=1),  # noqa: SIM115 - `_write` closes it
     ".bz2": lambda stream: bz2.BZ2File(stream, "wb"),
 }
 

@@ -1,6 +1,8 @@
 // Finds hot phrases in text that grows a letter at a time (an Aho-Corasick automaton).
 #pragma once
 
+#include <cmath>
+
 #include "trie.h"
 
 namespace ds2 {
@@ -23,7 +25,9 @@ class Hotwords {
       const int length = static_cast<int>(phrases[i].size()) - (phrases[i][0] == U' ');
       for (int matched = length - 1; matched > 0; --matched) {
         node = trie_.parent(node);
-        states_[node].promise = std::max(states_[node].promise, weights[i] * matched / length);
+        // It grows slowly at first, since many ordinary words share a phrase's first letters.
+        const double share = static_cast<double>(matched) / length;
+        states_[node].promise = std::max(states_[node].promise, weights[i] * share * std::sqrt(share));
       }
     }
     for (int32_t node = 1; node < trie_.size(); ++node) {

@@ -36,7 +36,7 @@ class TranscriptOutput:
         self._files = self._name_files(Path(arguments.output_dir)) if arguments.output_dir else []
         if self._format in _SUBTITLES and len(clips) > 1 and not self._files:
             raise InputError(
-                f"one {self._format} file cannot hold {len(clips)} recordings. Add --output_dir, to get a file for each."
+                f"one {self._format} file cannot hold {len(clips)} recordings. Add --output_dir for a file each."
             )
         if self._nbest and self._format not in ("text", "jsonl"):
             raise InputError(f"{self._format} has no place for --nbest. Use --format jsonl or text.")

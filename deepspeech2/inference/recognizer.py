@@ -21,6 +21,7 @@ from deepspeech2.files import PathLike
 from deepspeech2.inference.audio_input import Audio, audio_blocks
 from deepspeech2.inference.backends import Backend, open_backend
 from deepspeech2.inference.segments import Segment, split_at_pauses
+from deepspeech2.inference.stream import PAUSE_SECONDS, Stream
 from deepspeech2.inference.transcript import Transcript, join_transcripts, to_transcript
 from deepspeech2.machine import usable_cores
 from deepspeech2.progress import log
@@ -90,6 +91,10 @@ class Recognizer:
         """The times of the words of a known transcript."""
         log_probs, duration = self._log_probs_and_duration(audio, sample_rate, channel)
         return self.to_transcript([align(self.vocabulary, log_probs, self.bundle.text(text))], duration)
+
+    def stream(self, sample_rate: int | None = None, pause_seconds: float | None = PAUSE_SECONDS) -> Stream:
+        """For forward-only models. The rate defaults to the model's; with no `pause_seconds`, all is one utterance."""
+        return Stream(self, sample_rate, pause_seconds)
 
     def with_hotwords(self, hotwords: Hotwords) -> "Recognizer":
         """A recogniser with other hot words, which shares this one's network and language model."""

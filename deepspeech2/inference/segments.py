@@ -18,14 +18,14 @@ _PAUSE_SECONDS = 0.4
 _NEIGHBOURHOOD_SECONDS = 6.0
 _PAUSE_DEPTH = 0.3  # A pause lies in this lowest share of its neighbourhood's range, in decibels.
 _STEADY_DECIBELS = 5.0  # Sound that stays this near the noise floor holds no words.
-_KEPT_PAUSE_SECONDS = 0.5
+_KEPT_PAUSE_SECONDS = 0.3
 _MUTED_DECIBELS = 70.0  # This far under the loudest sound nearby, an editor or a noise gate has been at work.
 
 
 @dataclass(frozen=True)
 class Segment:
     start: int  # In samples.
-    samples: Samples  # None may be left, where all was silence.
+    samples: Samples  # Empty where all was silence.
     span: int  # The samples that it stands for, with the silence that was trimmed.
 
 
@@ -59,14 +59,12 @@ class _Loudness:
         loudest = self._around(self._power, _NEIGHBOURHOOD_SECONDS).max(axis=1)
         self._muted = (self._power < loudest / 10 ** (_MUTED_DECIBELS / 10)) | (self._power < 1e-20)
         self._level = self._decibels(_PAUSE_SECONDS)
-        # Muted stretches would hide the true noise floor.
-        near_muted = self._around(self._muted, _PAUSE_SECONDS).any(axis=1)
         self._peak = self._around(self._level, _NEIGHBOURHOOD_SECONDS).max(axis=1)
-        self._floor = self._around(np.where(near_muted, self._peak, self._level), _NEIGHBOURHOOD_SECONDS).min(axis=1)
+        self._floor = self._around(self._level, _NEIGHBOURHOOD_SECONDS).min(axis=1)
 
     def pauses(self) -> list[int]:
         quiet = self._level < self._floor + np.maximum(_PAUSE_DEPTH * (self._peak - self._floor), _STEADY_DECIBELS / 2)
-        runs = np.flatnonzero(np.diff(quiet, prepend=False, append=False)).reshape(-1, 2)
+        runs = np.flatnonzero(np.diff(quiet | self._muted, prepend=False, append=False)).reshape(-1, 2)
         cuts = [0]
         for begin, end in runs.tolist():
             muted = np.flatnonzero(self._muted[begin:end])
