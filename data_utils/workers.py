@@ -4,8 +4,6 @@ import multiprocessing
 import os
 import signal
 import sys
-import threading
-import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
@@ -16,18 +14,13 @@ from typing import Any, Generic, TypeVar
 from threadpoolctl import threadpool_limits
 
 from deepspeech2.errors import DeepSpeech2Error
+from deepspeech2.launch import exit_with_parent
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _PREFETCH_PER_WORKER = 4
 _worker_function: Callable[[Any], Any]
-
-
-def _exit_with_parent(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.25)
-    os._exit(1)
 
 
 def _start_worker(function: Callable[[Any], Any], parent: int) -> None:
@@ -37,7 +30,7 @@ def _start_worker(function: Callable[[Any], Any], parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     threadpool_limits(1)
-    threading.Thread(target=_exit_with_parent, args=(parent,), daemon=True).start()
+    exit_with_parent(parent)
 
 
 def _run_chunk(items: list[Any]) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -58,6 +59,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     debug = bool(debug_words) and debug_words[-1].lower() != "--debug=false"
     for word in debug_words:
         words.remove(word)
+    if debug:
+        os.environ["DEEPSPEECH2_DEBUG"] = "1"  # For the processes that a command starts.
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # A narrow locale must not lose a result.
     show_notices()
     try:
         code = _dispatch(words)

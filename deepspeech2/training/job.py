@@ -73,7 +73,7 @@ def run_job(config: Config) -> None:
     if topology.chief_rank in ranks and not config.training.output_model_dir:
         raise InputError("Give --output_model_dir: the folder for checkpoints and models, such as runs/first.")
     if topology.world_size > 1 or config.distributed.max_restarts:
-        from deepspeech2.training.node import run_node
+        from deepspeech2.training.distributed.node import run_node
 
         run_node(config, topology)
         return

@@ -54,8 +54,9 @@ class Loop:
             if self._train_pass():
                 self._close_pass()
             self._save()
-        self.strategy.finish()
-        if self._stopping and not (self.is_complete or self.at_step_limit):
+        interrupted = self._stopping and not (self.is_complete or self.at_step_limit)
+        self.strategy.finish(interrupted)
+        if interrupted:
             message = f"Stopped and saved at step {self.progress.step}. Run the same command again to resume."
             raise Interrupted(message, self.stop.signal_number or signal.SIGTERM)
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deepspeech2.config import Config
+from deepspeech2.config.network import GATES
 from deepspeech2.errors import InputError
 from deepspeech2.machine import free_memory_bytes
-from deepspeech2.models.layers import GATES
 from deepspeech2.training.learner import Learner
 
 _GB = 1 << 30

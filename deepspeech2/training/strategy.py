@@ -86,5 +86,5 @@ class Strategy:
         """Whole on the chief. Every trainer must call it."""
         return {name: on_host(tensor) for name, tensor in self._optimizer.state.items()}
 
-    def finish(self) -> None:
+    def finish(self, interrupted: bool) -> None:
         """The last call of a job that ends in good order."""

@@ -1,0 +1,1 @@
+"""Training on several processes, over Paddle's gloo and NCCL collectives."""
