@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from deepspeech2.config import ModelConfig
+from deepspeech2.config.network import NORM_EPSILON
 from deepspeech2.models.clips import Lengths, Tensor
 from deepspeech2.models.cpu_kernels import Array, Kernels, native, new_tensor, view
-from deepspeech2.models.plain_ops import NORM_EPSILON, PlainOps, strided_lengths
+from deepspeech2.models.plain_ops import PlainOps, strided_lengths
 from deepspeech2.models.runtime import paddle
 
 

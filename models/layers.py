@@ -7,13 +7,10 @@ from typing import Any
 import numpy as np
 
 from deepspeech2.config import ModelConfig
-from deepspeech2.config.network import Convolution
+from deepspeech2.config.network import GATES, RELU_CEILING, Convolution
 from deepspeech2.models.clips import Lengths, Tensor, pad, unpad
 from deepspeech2.models.plain_ops import PlainOps, strided_lengths
 from deepspeech2.models.runtime import paddle
-
-RELU_CEILING = 20.0
-GATES = {"simple": 1, "gru": 3, "lstm": 4}
 
 
 class Layer(paddle.nn.Layer):

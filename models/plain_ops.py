@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from deepspeech2.config import ModelConfig
+from deepspeech2.config.network import NORM_EPSILON
 from deepspeech2.models.clips import Lengths, Tensor, pad, unpad
 from deepspeech2.models.runtime import paddle
 
-NORM_EPSILON = 1e-5
 _RNN_MODES = {"simple": "RNN_TANH", "gru": "GRU", "lstm": "LSTM"}
 
 functional = paddle.nn.functional

@@ -1,6 +1,7 @@
 """Loads Paddle quietly and at full speed. Import `paddle` from here, never directly."""
 
 import ctypes
+import logging
 import os
 import sys
 import warnings
@@ -24,9 +25,13 @@ if _is_amd_with_avx2():
 os.environ.setdefault("GLOG_minloglevel", "2")
 os.environ.setdefault("KMP_BLOCKTIME", "0")
 
+_root_handlers, _root_level = list(logging.root.handlers), logging.root.level
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     import paddle
+# Paddle makes every library's log lines visible.
+logging.root.handlers[:] = _root_handlers
+logging.root.setLevel(_root_level)
 warnings.filterwarnings("ignore", module=r"paddle(\.|$)")
 # Paddle's own handler turns SIGTERM into a C++ stack dump.
 paddle.disable_signal_handler()

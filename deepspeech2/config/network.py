@@ -11,6 +11,9 @@ from deepspeech2.config.section import BelowOne, Section
 Count = TypeVar("Count")
 
 MFCC_DIMENSION = 39
+NORM_EPSILON = 1e-5
+RELU_CEILING = 20.0
+GATES = {"simple": 1, "gru": 3, "lstm": 4}
 
 
 class FeatureConfig(Section):
