@@ -52,7 +52,7 @@ def check_inputs(config: Config) -> None:
     # The trainer's own verdict on texts, lengths and the vocabulary.
     Corpus(config.data.train_manifest, config, True, vocabulary).close()
     if config.data.dev_manifest:
-        Corpus([WeightedManifest(path=config.data.dev_manifest)], config, False).close()
+        Corpus([WeightedManifest(path=config.data.dev_manifest, weight=1)], config, False).close()
 
 
 def _unpackable(path: str, needs_text: bool) -> Iterator[str]:

@@ -18,7 +18,9 @@ from deepspeech2.topology import Topology
 
 # A Pod's host name is the Job's name, a dash and an index, in 63 characters.
 _MAX_SLUG = 52
-_SECRET_NAME = re.compile(r"SECRET|PASSWORD|PASSWD|PASSPHRASE|TOKEN|ACCESS_KEY|API_KEY|PRIVATE_KEY", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"SECRET|PASSWORD|PASSWD|PASSPHRASE|TOKEN(?!IZ)|ACCESS_KEY|API_KEY|PRIVATE_KEY", re.IGNORECASE
+)
 _VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _OWN_SETTINGS = {
     "slurm": ("partition", "account", "log_dir", "sbatch_options"),
@@ -110,7 +112,7 @@ def plan_job(config: Config) -> JobSpec:
     _check_counts(settings)
     _check_environment(settings)
     _warn_of_unused(settings)
-    name = settings.job_name or time.strftime("deepspeech-%Y%m%d%H%M%S")
+    name = settings.job_name or time.strftime("deepspeech-%Y%m%d%H%M%S-") + os.urandom(2).hex()
     return JobSpec(name, settings, _topology(config), data_dir, model_dir)
 
 

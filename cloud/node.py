@@ -8,6 +8,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,7 @@ from pathlib import Path
 import yaml
 
 from deepspeech2.cloud.mirror import LAG_MARK, Mirror, list_checkpoints
+from deepspeech2.cloud.scheduler import UNSENT_PREFIX
 from deepspeech2.cloud.staging import stage
 from deepspeech2.cloud.store import StoreError, is_folder, open_store
 from deepspeech2.errors import DeepSpeech2Error
@@ -48,7 +50,6 @@ class _Node:
         self._job, self.rank = job, rank or 0
         self._parent = os.getppid()
         self._staging, self._stopping = True, False
-        self._holds_only_copy = False
 
     def _on_signal(self, number: int, _: object) -> None:
         if self._staging and not self._stopping:
@@ -68,8 +69,7 @@ class _Node:
             return self._work(private.absolute())
         finally:
             self._staging = False
-            if not self._holds_only_copy:
-                shutil.rmtree(private, ignore_errors=True)
+            shutil.rmtree(private, ignore_errors=True)
 
     def _work(self, private: Path) -> int:
         job, mirror = self._job, None
@@ -92,8 +92,9 @@ class _Node:
         try:
             sender.finish()
         except (StoreError, OSError) as error:
-            self._holds_only_copy = True
-            raise StoreError(f"{error}\nThe newest state of the run is only on this node, in {run}.") from error
+            kept = run.rename(private.with_name(UNSENT_PREFIX + private.name))
+            where = f"on {socket.gethostname()}, in {kept}"
+            raise StoreError(f"{error}\nThe newest state of the run is only {where}.") from error
         return code
 
     def _train(self, private: Path, run: Path) -> int:

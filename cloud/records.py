@@ -1,7 +1,10 @@
 """What this machine remembers of the jobs that it submitted, so that later commands need only a name."""
 
 import difflib
+import fcntl
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -36,6 +39,16 @@ def job_folder(name: str) -> Path:
     return _jobs_folder() / slug_of(name)
 
 
+@contextmanager
+def records_locked() -> Iterator[None]:
+    """Keeps two submits that run side by side from taking one name, or one run folder."""
+    _jobs_folder().mkdir(parents=True, exist_ok=True)
+    with open(_jobs_folder() / ".lock", "w") as lock:
+        with suppress(OSError):  # Some network file systems have no locks.
+            fcntl.lockf(lock, fcntl.LOCK_EX)
+        yield
+
+
 @dataclass(frozen=True)
 class JobRecord:
     name: str
@@ -52,7 +65,8 @@ class JobRecord:
 def _read(path: Path) -> JobRecord:
     fields = read_versioned_json(path, RECORD_FORMAT_VERSION)
     del fields["format_version"]
-    return JobRecord(**fields | {"outcome": fields["outcome"] and Status(**fields["outcome"])})
+    outcome = fields.pop("outcome")
+    return JobRecord(**fields, outcome=outcome and Status(**outcome))
 
 
 def all_records() -> list[JobRecord]:

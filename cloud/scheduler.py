@@ -16,6 +16,7 @@ from deepspeech2.errors import DeepSpeech2Error, InputError
 GRACE_SECONDS = 120
 POLL_SECONDS = 0.5
 LOG_FILE = "job.log"
+UNSENT_PREFIX = "unsent-"  # Names a node's folder that holds the only copy of a run, and so must stay.
 
 
 class SchedulerError(DeepSpeech2Error):

@@ -3,6 +3,7 @@
 import logging
 import os
 import shlex
+from contextlib import suppress
 from typing import Any
 
 import paramiko
@@ -11,6 +12,8 @@ from fsspec.implementations.sftp import SFTPFileSystem
 from deepspeech2.cloud.store import StoreError
 
 _TIMEOUT_SECONDS = 60
+_WINDOW_BYTES = 8 << 20
+_REQUEST_BYTES = 32 << 10
 _SYSTEM_KNOWN_HOSTS = "/etc/ssh/ssh_known_hosts"
 
 
@@ -22,18 +25,23 @@ class _RefuseUnknownHost(paramiko.MissingHostKeyPolicy):
         )
 
 
-def _load_known_hosts(client: paramiko.SSHClient, path: str) -> None:
-    """Line by line, because paramiko gives up on a whole file that has one `@cert-authority` line."""
+def _rows(path: str) -> list[list[str]]:
     if not os.path.isfile(path):
-        return
+        return []
     with open(path, encoding="utf-8-sig", errors="replace") as lines:
-        for line in filter(None, map(str.strip, lines)):
-            try:
-                entry = None if line[0] in "#@" else paramiko.hostkeys.HostKeyEntry.from_line(line)
-            except (paramiko.SSHException, paramiko.hostkeys.InvalidHostKey, ValueError):
-                continue
-            for name in entry.hostnames if entry else ():
-                client.get_host_keys().add(name, entry.key.get_name(), entry.key)  # type: ignore[union-attr]
+        return [fields for fields in map(str.split, lines) if len(fields) > 2 and not fields[0].startswith("#")]
+
+
+def _load_known_hosts(client: paramiko.SSHClient, paths: list[str]) -> None:
+    """Line by line, because paramiko gives up on a whole file that has one `@cert-authority` line."""
+    rows = [row for path in paths for row in _rows(os.path.expanduser(path))]
+    revoked = {key for row in rows if row[0] == "@revoked" for key in row[3:4]}
+    for row in rows:
+        if not row[0].startswith("@") and row[2] not in revoked:
+            with suppress(paramiko.SSHException, paramiko.hostkeys.InvalidHostKey, ValueError):
+                entry = paramiko.hostkeys.HostKeyEntry.from_line(" ".join(row))
+                for name in entry.hostnames if entry else ():
+                    client.get_host_keys().add(name, entry.key.get_name(), entry.key)
 
 
 class _CheckedFileSystem(SFTPFileSystem):
@@ -42,11 +50,19 @@ class _CheckedFileSystem(SFTPFileSystem):
     def _connect(self) -> None:
         self.client = paramiko.SSHClient()
         self.client.set_missing_host_key_policy(_RefuseUnknownHost())
-        for path in self.ssh_kwargs.pop("known_hosts"):
-            _load_known_hosts(self.client, os.path.expanduser(path))
+        _load_known_hosts(self.client, self.ssh_kwargs.pop("known_hosts"))
         self.client.connect(self.host, **self.ssh_kwargs)
         self.ftp = self.client.open_sftp()
-        self.ftp.get_channel().settimeout(_TIMEOUT_SECONDS)  # type: ignore[union-attr]
+        self.ftp.get_channel().settimeout(_TIMEOUT_SECONDS)
+
+    def get_file(self, rpath: str, lpath: str, **_: Any) -> None:
+        """A window at a time: paramiko's own `get` can hold the whole file in memory."""
+        with self.ftp.open(rpath, "rb") as source, open(lpath, "wb") as target:
+            size = source.stat().st_size or 0
+            for start in range(0, size, _WINDOW_BYTES):
+                end = min(start + _WINDOW_BYTES, size)
+                requests = [(at, min(_REQUEST_BYTES, end - at)) for at in range(start, end, _REQUEST_BYTES)]
+                target.writelines(source.readv(requests))
 
     @classmethod
     def _strip_protocol(cls, path: str) -> str:

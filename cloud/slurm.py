@@ -99,7 +99,7 @@ def render(job: JobSpec) -> str:
         ")",
         f"for ((retry = 0; retry <= {settings.retries}; retry++)); do",
         f'    ((retry == 0)) || echo "Starting the job again: retry $retry of {settings.retries}."',
-        f'    srun --label --kill-on-bad-exit=1 {srun} "${{node[@]}}"',
+        f'    srun --label --kill-on-bad-exit=1 --wait=0 {srun} "${{node[@]}}"',
         "    code=$?",
         f"    ((code == 0 || code == {InputError.exit_code})) && break",
         "done",

@@ -1,5 +1,6 @@
 """A folder on a shared disk, on S3 or behind sftp. A file takes its name only when it is whole and checked."""
 
+import errno
 import os
 import posixpath
 import re
@@ -19,6 +20,7 @@ from deepspeech2.files import sha256_of
 
 PARTIAL_SUFFIX = ".partial"
 
+_SPELLINGS = "Give a folder, s3://BUCKET/PATH or sftp://USER@HOST:PORT/PATH."
 _S3_PART_BYTES = 8 << 20
 _S3_PARTS_AT_ONCE = 4
 
@@ -34,6 +36,8 @@ class MissingFile(StoreError):
 def normalize_location(location: str) -> str:
     """A store's address as nodes and records hold it: absolute, and free of secrets."""
     scheme, separator, rest = location.partition("://")
+    if not separator and re.match(r"[\w.-]+@[\w.-]+:|(?i:s3|sftp):", location):  # It would become a local folder.
+        raise InputError(f"{location.partition(':')[0]}:...: is not a store. {_SPELLINGS}")
     if not separator or not re.fullmatch(r"[A-Za-z][\w+.:-]*", scheme):
         return os.path.abspath(os.path.expanduser(location))
     scheme, (authority, _, path) = scheme.lower(), rest.partition("/")
@@ -47,9 +51,7 @@ def normalize_location(location: str) -> str:
         )
     valid_authority = r"[\w.-]+" if scheme == "s3" else r"([^/]+@)?([\w.-]+|\[[\w:.]+\])(:\d{1,5})?"
     if scheme not in ("s3", "sftp") or not re.fullmatch(valid_authority, authority):
-        raise InputError(
-            f"{scheme}://{authority}: is not a store. Give a folder, s3://BUCKET/PATH or sftp://USER@HOST:PORT/PATH."
-        )
+        raise InputError(f"{scheme}://{authority}: is not a store. {_SPELLINGS}")
     return f"{scheme}://{authority}{posixpath.normpath('/' + path.lstrip('/'))}".rstrip("/")
 
 
@@ -63,7 +65,10 @@ def open_store(location: str) -> "Store":
     if is_folder(location):
         return FolderStore(location, location)
     scheme, _, rest = location.partition("://")
-    return S3Store(location, rest) if scheme == "s3" else SftpStore(location, "/" + rest.partition("/")[2])
+    if scheme == "s3":
+        return S3Store(location, rest)
+    # An sftp server starts relative paths at the user's home.
+    return SftpStore(location, re.sub(r"^/~(?=/|$)", ".", "/" + rest.partition("/")[2]))
 
 
 class Store:
@@ -107,7 +112,9 @@ class Store:
             if not missing:
                 self._connection = None  # It may be dead; the next use makes a new one.
             reason = str(getattr(error, "strerror", None) or error).rstrip(". ") or "the connection was lost"
-            message = f"{self.address(name)}: cannot be {action} ({reason}). {self.advice}"
+            is_our_disk = action == "read" and getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+            advice = "This machine's disk is full: set TMPDIR, or cloud.scratch_dir." if is_our_disk else self.advice
+            message = f"{self.address(name)}: cannot be {action} ({reason}). {advice}"
             raise (MissingFile if missing else StoreError)(message) from error
 
     def make_folder(self, name: str = "") -> None:
@@ -121,7 +128,7 @@ class Store:
             return " ".join(str(info[key]) for key in ("size", "ETag", "mtime", "created") if key in info)
         return None
 
-    def names(self, folder: str = "") -> list[str]:
+    def names(self, folder: str = "", deep: bool = True) -> list[str]:
         """Every file below a folder. fsspec's own `find` would pass a dead connection off as an empty folder."""
         entries, found = [], []
         with suppress(MissingFile), self._doing("read", folder):
@@ -129,7 +136,7 @@ class Store:
         for entry in entries:
             if entry["name"].rstrip("/") != self._path(folder):
                 name = posixpath.join(folder, posixpath.basename(entry["name"].rstrip("/")))
-                found += self.names(name) if entry["type"] == "directory" else [name]
+                found += self.names(name) if deep and entry["type"] == "directory" else [name]
         return sorted(found)
 
     def get(self, name: str, target: Path) -> None:
@@ -196,10 +203,10 @@ class Store:
         with suppress(OSError):
             self._fs.rmdir(self._path(name))
 
-    def remove_abandoned_partials(self) -> None:
+    def remove_abandoned_partials(self, folder: str) -> None:
         """Delete what killed uploads from this machine left. Another upload may be running beside this one."""
         pattern = rf"(.*/)?\..+\.{re.escape(socket.gethostname())}\.(\d+){re.escape(PARTIAL_SUFFIX)}"
-        for name in self.names():
+        for name in self.names(folder, deep=False):
             if (match := re.fullmatch(pattern, name)) and not psutil.pid_exists(int(match[2])):
                 self.remove(name)
 
@@ -256,7 +263,7 @@ class S3Store(Store):
     def remove_empty_folder(self, name: str) -> None:
         """It went with its last key."""
 
-    def remove_abandoned_partials(self) -> None:
+    def remove_abandoned_partials(self, folder: str) -> None:
         """An object appears whole or not at all."""
 
     def _download(self, path: str, target: str) -> None:

@@ -8,7 +8,7 @@ from typing import TextIO
 from deepspeech2.cloud import kubernetes, local, slurm
 from deepspeech2.cloud.job import JobSpec, plan_job
 from deepspeech2.cloud.package import Package, build_package
-from deepspeech2.cloud.records import JobRecord, Status, all_records, job_folder
+from deepspeech2.cloud.records import JobRecord, Status, all_records, records_locked
 from deepspeech2.cloud.scheduler import POLL_SECONDS, Scheduler, SchedulerError
 from deepspeech2.cloud.store import open_store
 from deepspeech2.cloud.upload import describe_upload, upload
@@ -41,18 +41,23 @@ def submit(config: Config) -> JobRecord:
     namesake = _check_earlier_jobs(job)
     with build_package(config) as package:
         text = _render(job, package)
+        if namesake:
+            with suppress(SchedulerError):
+                cancel(namesake)  # It has ended, but Kubernetes keeps its name taken.
         try:
-            if namesake and namesake.backend == job.settings.backend:
-                scheduler.cancel(namesake)  # It has ended, but Kubernetes keeps its name taken.
             scheduler.check(job, text)
         except SchedulerError as error:
             raise InputError(f"{error}\nNothing was uploaded or queued.") from error
         open_store(job.model_dir).check_writable()
         upload(package, open_store(job.data_dir))
-    _check_earlier_jobs(job)  # An upload can take hours.
-    record = JobRecord(job.name, job.settings.backend, job.model_dir, time.strftime("%Y-%m-%d %H:%M:%S"), {})
-    job_folder(job.name).mkdir(parents=True, exist_ok=True)
-    record = replace(record, handle=scheduler.submit(job, text))
+    with records_locked():
+        _check_earlier_jobs(job)  # Again, since an upload can take hours.
+        return _queue(job, scheduler, text)
+
+
+def _queue(job: JobSpec, scheduler: Scheduler, text: str) -> JobRecord:
+    submitted = time.strftime("%Y-%m-%d %H:%M:%S")
+    record = JobRecord(job.name, job.settings.backend, job.model_dir, submitted, scheduler.submit(job, text))
     try:
         record.save()
     except BaseException:

@@ -2,18 +2,20 @@
 
 import math
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from deepspeech2.cloud.records import Status
-from deepspeech2.cloud.scheduler import GRACE_SECONDS, wait_until
+from deepspeech2.cloud.scheduler import GRACE_SECONDS, UNSENT_PREFIX, wait_until
 from deepspeech2.errors import InputError
 from deepspeech2.files import read_json, write_json
 from deepspeech2.launch import free_port
@@ -39,8 +41,7 @@ class _Supervisor:
         for attempt in range(self._plan["retries"] + 1):
             if attempt:
                 print(f"Starting the job again: retry {attempt} of {self._plan['retries']}.", flush=True)
-            # Removed here even when a node is killed before it can tidy up.
-            with tempfile.TemporaryDirectory(prefix="deepspeech2-job-", ignore_cleanup_errors=True) as scratch:
+            with _scratch_folder() as scratch:
                 code = self._run_nodes(scratch)
             if code in (0, InputError.exit_code) or self._must_stop():
                 break
@@ -69,6 +70,20 @@ class _Supervisor:
             _stop(nodes)
         code = next(filter(None, failures + [node.returncode for node in nodes]), 0)
         return code if code >= 0 else 128 - code
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[str]:
+    """Cleared here too, since a node that is killed cannot tidy up."""
+    folder = Path(tempfile.mkdtemp(prefix="deepspeech2-job-"))
+    try:
+        yield str(folder)
+    finally:
+        for entry in folder.iterdir():
+            if not entry.name.startswith(UNSENT_PREFIX):
+                shutil.rmtree(entry, ignore_errors=True)
+        with suppress(OSError):
+            folder.rmdir()
 
 
 def _stop(nodes: list["subprocess.Popen[bytes]"]) -> None:

@@ -11,8 +11,8 @@ from deepspeech2.progress import log, progress_bar
 RECEIPT_FROM_BYTES = 4_000_000
 
 
-def _megabytes(size: int) -> str:
-    return f"{size / 1e6:,.1f} MB"
+def _amount(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB" if size >= 100_000 else f"{size / 1e3:.1f} kB"
 
 
 def _receipt_name(file: StoredFile) -> str:
@@ -41,7 +41,8 @@ def _holds(store: Store, file: StoredFile) -> bool:
 def upload(package: Package, store: Store) -> list[StoredFile]:
     """Returns the files that were sent. The first failure stops it, and leaves only whole files in the store."""
     store.make_folder()
-    store.remove_abandoned_partials()
+    for folder in {file.name.rpartition("/")[0] for file in package.files}:
+        store.remove_abandoned_partials(folder)
     sent = []
     with progress_bar("Uploading", sum(file.size for file in package.files)) as advance:
         for number, file in enumerate(package.files, 1):
@@ -49,10 +50,10 @@ def upload(package: Package, store: Store) -> list[StoredFile]:
                 store.put(package.local_copy(file), file.name, file.sha256)
                 _write_receipt(store, file)
                 sent.append(file)
-                log.info(f"[{number}/{len(package.files)}] Sent {file.name} ({_megabytes(file.size)})")
+                log.info(f"[{number}/{len(package.files)}] Sent {file.name} ({_amount(file.size)})")
             advance(file.size)
     if sent:
-        size = _megabytes(sum(file.size for file in sent))
+        size = _amount(sum(file.size for file in sent))
         log.info(f"Sent {len(sent)} of {len(package.files)} files ({size}) to {store.location}.")
     else:
         log.info(f"Sent nothing: {store.location} is up to date.")
@@ -62,4 +63,4 @@ def upload(package: Package, store: Store) -> list[StoredFile]:
 def describe_upload(package: Package, store: Store) -> None:
     log.info(f"Would send to {store.location}, unless they are there already:")
     for file in package.files:
-        log.info(f"  {file.name} ({_megabytes(file.size)})")
+        log.info(f"  {file.name} ({_amount(file.size)})")

@@ -35,7 +35,7 @@ _UPLOAD_SETTINGS = (
 _JOB_SETTINGS = (
     ("model_dir", ("--cloud_model_dir",), "the run folder, on any kind of store"),
     ("backend", ("--backend",), "local (default), slurm or kubernetes"),
-    ("job_name", ("--job_name",), "default: deepspeech- and the time"),
+    ("job_name", ("--job_name",), "default: deepspeech-TIME-XXXX"),
     ("num_nodes", ("--num_nodes", "--num_node"), "nodes that train"),
     ("num_cpu", ("--num_cpu",), "CPUs on each node (default: one for each GPU or trainer)"),
     ("num_gpu", ("--num_gpu",), "GPUs on each node"),

@@ -1,10 +1,11 @@
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
 
-from tests.cluster.servers import S3, eventually
+from tests.cluster.servers import S3, Sshd, eventually
 from tests.cluster.support import AWKWARD, make_clips, processes_of_test, stand_in
 
 pytestmark = pytest.mark.xdist_group("local")
@@ -45,6 +46,23 @@ def test_a_node_refuses_a_shard_that_was_damaged_after_the_upload(submit, tmp_pa
     )
     assert ".tar: is damaged" in submit(damage_then_start, "--wait", expect=1).err
     assert os.listdir(tmp_path / "store/model") == [] and os.listdir(tmp_path / "scratch") == []
+
+
+def test_a_run_that_cannot_be_sent_at_the_end_fails_the_job_and_is_kept(use, submit, tmp_path):
+    remote = tmp_path / "remote"
+    stand_in(
+        tmp_path / "trainer",
+        "run = next(word.partition('=')[2] for word in sys.argv if word.startswith('--output_model_dir'))\n"
+        f"pathlib.Path(run, 'config.yaml').write_text('precious'); os.rmdir('{remote}'); open('{remote}', 'w')",
+    )
+    hasty_node = stand_in(
+        tmp_path / "python",
+        f"from deepspeech2.cloud import node; node._RETRY_SECONDS = (0,); sys.executable = '{tmp_path}/trainer'\n"
+        "sys.exit(node.main(sys.argv[3:]))",
+    )
+    log = submit(hasty_node, "--cloud_model_dir", use(Sshd).location(remote), "--wait", expect=1).err
+    kept = re.search(r"Trying again.*the run is only on \S+, in (\S+)\.\n", log, re.DOTALL)[1]
+    assert Path(kept, "config.yaml").read_text() == "precious"
 
 
 @pytest.mark.parametrize(("code", "retries", "starts", "outcome"), [(1, 2, 3, 0), (1, 1, 2, 1), (2, 5, 1, 1)])

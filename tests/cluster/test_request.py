@@ -52,6 +52,7 @@ def refused(submit, tmp_path):
         ("--cloud_model_dir=ftp://127.0.0.1/run", "is not a store"),
         ("--cloud_model_dir=run --cloud_data_dir=run/data", "Give the run its own folder"),
         ("--backend=kubernetes --is_local=False --server_nodes=1", "Remove cloud.server_nodes"),
+        ("--cloud_data_dir=me@127.0.0.1:/data", "is not a store"),
         ("--volume=claim", "CLAIM:PATH"),
         ("--secret=NO_SUCH_VARIABLE", "NO_SUCH_VARIABLE is not set"),
         ("--num-shards=3", "--shard_megabytes"),

@@ -19,6 +19,7 @@ from deepspeech2.data_utils.audio_source import open_source
 from deepspeech2.data_utils.manifest import read_manifest
 from tests.cluster.servers import S3, Sshd
 from tests.cluster.support import AWKWARD, make_clips
+from tests.support import ROOT
 
 pytestmark = pytest.mark.xdist_group("stores")
 
@@ -202,12 +203,14 @@ def test_sftp_checks_both_sides(fault, message, use, submit, tmp_path, monkeypat
 def test_sftp_follows_the_ssh_config(use, upload, tmp_path, monkeypatch):
     server = use(Sshd)
     (ssh := tmp_path / "home/.ssh").mkdir(parents=True)
-    known = (server.home / ".ssh/known_hosts").read_text()
-    (ssh / "known_hosts").write_text(f"@cert-authority *.example {known.split(maxsplit=1)[1]}\nnonsense\n{known}")
-    server.run("ssh-keygen", "-H", "-f", ssh / "known_hosts", check=False)
+    server.run("ssh-keygen", "-H", "-f", shutil.copy(server.home / ".ssh/known_hosts", ssh))
+    hashed, key = (ssh / "known_hosts").read_text(), (server.folder / "host_key.pub").read_text()
+    (ssh / "known_hosts").write_text(f"@cert-authority *.example {key}\nnot a key\nhost ssh-rsa ???\n{hashed}")
     (ssh / "config").write_text(f"Host 127.0.0.1\n  IdentityFile {server.home}/.ssh/id_ed25519\n")
     monkeypatch.setenv("HOME", str(ssh.parent))
     assert sorted(sent(upload(server.location(tmp_path / "data")))) == open_store(str(tmp_path / "data")).names()
+    (ssh / "known_hosts").write_text(f"{hashed}@revoked * {key}")
+    assert "its host key" in upload(server.location(tmp_path / "data"), expect=1).err
 
 
 @pytest.mark.parametrize("flag", ["--cloud_data_dir", "--cloud_model_dir"])
@@ -223,8 +226,9 @@ def test_an_unwritable_folder(flag, kind, use, submit, manifest, tmp_path):
     assert stamps(open_store(str(manifest.parent))) == before
 
 
-def test_a_shard_of_several_parts_on_s3(use, upload, tmp_path):
-    big, location = make_clips(tmp_path / "big", 2, seconds=300), use(S3).location(tmp_path)
+@pytest.mark.parametrize("kind", [S3, Sshd])
+def test_a_shard_that_travels_in_several_parts(kind, use, upload, tmp_path):
+    big, location = make_clips(tmp_path / "big", 2, seconds=300), use(kind).location(tmp_path / "data")
     upload(location, "--train_manifest", big, "--", "--max_duration=400")
     assert contents(next(staged(location, tmp_path / "node").glob("manifest.*"))) == contents(big)
 
@@ -259,3 +263,8 @@ def test_a_clip_that_changes_after_the_check_stops_the_upload(upload, tmp_path):
     with after_first_file(lambda: os.truncate(dev.parent / "0/clip.wav", 100)):
         assert "dev/0/clip.wav: changed" in upload(tmp_path / "data", "--dev_manifest", dev, expect=1).err
     assert not list(tmp_path.glob("data/manifest*"))
+
+
+def test_ten_times_the_clips_take_little_more_memory():
+    result = subprocess.run([sys.executable, ROOT / "benchmarks/upload_memory.py"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
