@@ -16,7 +16,7 @@ def run(capsys, monkeypatch):
     def run_command(*words, expect=0):
         code = main([*map(str, words)])
         out, err = capsys.readouterr()
-        assert code == expect, f"exit {code}\n{out}\n{err}"
+        assert code == expect or expect is None, f"exit {code}\n{out}\n{err}"
         assert "--debug" not in err, err
         return SimpleNamespace(out=out, err=err)
 
