@@ -124,6 +124,8 @@ def check(
                 else:
                     summary.add(clip)
                     findings += (*clip.findings, *repeats.findings(clip))
+    # Held-out clips are scored whatever their length.
+    findings = [found for found in findings if found.kind != "duration_limit" or found.manifest == train.path]
     findings += _findings_in_summaries(summaries, model_vocabulary)
     kinds = {kind: rank for rank, kind in enumerate(KINDS)}
     findings.sort(key=lambda found: (kinds[found.kind], manifests.index(found.manifest), found.line))

@@ -51,12 +51,12 @@ class ClipChecker:
             return Finding("bad_line", clip.manifest, clip.line, clip.problem)
         text = self.config.text(clip.text or "")
         problems = list(text_problems(clip.text, text, self.vocabulary))
+        sound = None
         try:
             sound = _listen(clip)
         except AudioError as error:
-            sound = None
             problems.append((f"{error.kind}_audio", str(error)))
-        else:
+        if sound:
             found = (*_level_problems(sound), *self._length_problems(clip, text, sound.seconds))
             problems += [(kind, f"{clip.audio_filepath}: {message}") for kind, message in found]
         return CheckedClip(clip, text, sound, [Finding.about(clip, *problem) for problem in problems])

@@ -86,6 +86,8 @@ def _print_summary(prepared: "Prepared") -> None:
             f"{path}: {counted(len(clips), 'clip')}, {hours:.2f} h"
             + (f", {counted(speakers, 'speaker')}" if speakers else "")
         )
+    if not next(iter(prepared.manifests.values())):
+        log.warning("the training manifest is empty: every clip belongs to a dev or test set.")
     for problem in prepared.left_out[:_PROBLEMS_SHOWN]:
         log.warning(printable(str(problem)))
     if prepared.left_out:

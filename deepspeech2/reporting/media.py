@@ -15,7 +15,7 @@ from deepspeech2.data_utils.manifest import Utterance
 
 MAX_SECONDS = 20
 
-_FEATURES = FeatureConfig(specgram_type="linear", sample_rate=16_000)
+_FEATURES = FeatureConfig(specgram_type="linear", sample_rate=16_000, window_ms=20, stride_ms=10)
 _SIZE = (640, 96)
 _RANGE = 70 / 10 * np.log(10)  # 70 dB, in natural logs of power.
 _COLOURS = np.array([(8, 6, 28), (72, 20, 110), (180, 54, 100), (246, 140, 40), (252, 250, 190)])

@@ -8,7 +8,6 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from gzip import BadGzipFile
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -18,7 +17,7 @@ from deepspeech2.progress import log
 
 _ARCHIVE_NAME = re.compile(r"(.+)\.(zip|tar|tgz|tbz2|txz|tar\.(gz|bz2|xz))", re.IGNORECASE)
 _STAMP = ".unpacked"
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, BadGzipFile, EOFError, zlib.error, lzma.LZMAError)
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, OSError, EOFError, zlib.error, lzma.LZMAError)
 
 
 def is_archive(path: Path) -> bool:
@@ -38,6 +37,8 @@ def unpack(archive: Path, parent: Path) -> Path:
             for name, content in _zip_files(archive) if archive.suffix.lower() == ".zip" else _tar_files(archive):
                 _store(content, folder / _safe_name(archive, name))
         except _DAMAGE as error:
+            if getattr(error, "errno", None):  # The disk's fault; gzip and bzip2 give no number.
+                raise
             raise InputError(
                 f"{archive}: is cut short, damaged or no archive. Delete it and fetch it again."
             ) from error

@@ -38,7 +38,7 @@ def download_official(corpus_format: str, subsets: Sequence[str], output_dir: Pa
     archives = OFFICIAL_ARCHIVES[corpus_format]
     if unknown := [name for name in subsets if name not in archives]:
         raise InputError(f"{corpus_format} has no subset {unknown[0]!r}. Choose from {', '.join(archives)}.")
-    wanted = [archives[name] for name in subsets or _DEFAULT_SUBSETS.get(corpus_format, archives)]
+    wanted = [archives[name] for name in subsets or _DEFAULT_SUBSETS.get(corpus_format, tuple(archives))]
     return [str(download(address, output_dir / "downloads", md5)) for address, md5 in wanted]
 
 

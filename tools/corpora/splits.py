@@ -85,7 +85,7 @@ def _choose_groups(sizes: Counter[str], target: float, seed: int, spare: int) ->
     """Groups whose sizes sum to about `target`. It leaves `spare` groups, the largest among them."""
     shuffled = sorted(sizes, key=lambda name: hashlib.sha256(f"{seed} {name}".encode(errors="replace")).digest())
     shuffled.remove(max(shuffled, key=sizes.__getitem__))
-    chosen, taken = set(), 0
+    chosen, taken = set[str](), 0
     for name in shuffled:
         if len(chosen) >= len(sizes) - spare:
             break
