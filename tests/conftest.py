@@ -1,9 +1,14 @@
+import fcntl
 import os
+from itertools import islice
 from pathlib import Path
 
 import pytest
+import soundfile
 
-from tests.support import unavailable
+from deepspeech2.data_utils.audio import read_audio
+from deepspeech2.data_utils.manifest import Utterance, read_manifest, write_manifest
+from tests.support import SAMPLE, cli, unavailable
 
 
 @pytest.fixture(scope="session")
@@ -13,3 +18,50 @@ def speech_data():
     if not folder or not Path(folder).is_dir():
         unavailable("needs real speech: set DEEPSPEECH2_TEST_DATA")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def made_once(tmp_path_factory):
+    """`made_once(name, make)`: a folder that `make(folder)` fills once, however many test processes ask for it."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def get(name, make):
+        folder, done = root / name, root / f"{name}.done"
+        with open(root / f"{name}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not done.exists():
+                make(folder)
+                done.touch()
+        return folder
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def an4_manifests(made_once, speech_data):
+    return made_once("an4", lambda folder: cli("prepare", "an4", speech_data / "an4", "--output_dir", folder))
+
+
+@pytest.fixture(scope="session")
+def an4_model(made_once, an4_manifests):
+    """A briefly trained run folder. Tests must not change it."""
+    data = "--train_manifest", an4_manifests / "manifest.train", "--dev_manifest", an4_manifests / "manifest.dev"
+    settings = "--config", "tiny", "--num_passes", 8, "--set", "training.threads=1", "--num_proc_data", 0
+    return made_once("an4-model", lambda folder: cli("train", *data, *settings, "--output_model_dir", folder))
+
+
+@pytest.fixture(scope="session")
+def sample(made_once):
+    """manifest.train (45 clips), .dev (6) and .test (6) of the demo's synthetic speech, as WAV files."""
+
+    def make(folder):
+        folder.mkdir()
+        for split, count in (("train", 45), ("dev", 6), ("test", 6)):
+            clips = []
+            for index, clip in enumerate(islice(read_manifest(SAMPLE / f"manifest.{split}"), count)):
+                soundfile.write(folder / f"{split}{index}.wav", read_audio(clip, 16000), 16000)
+                clips.append(Utterance(str(folder / f"{split}{index}.wav"), clip.text, clip.duration))
+            write_manifest(folder / f"manifest.{split}", clips)
+
+    return made_once("sample", make)

@@ -74,21 +74,21 @@ class Convolution(Section):
 class ModelConfig(Section):
     convolutions: tuple[Convolution, ...] = Field(
         (
-            Convolution(channels=32, kernel=(5, 5), stride=(3, 2)),
-            Convolution(channels=32, kernel=(3, 5), stride=(1, 2)),
+            Convolution(channels=32, kernel=(5, 5), stride=(2, 2)),
+            Convolution(channels=32, kernel=(5, 5), stride=(2, 2)),
         ),
         min_length=1,
     )
     num_conv_layers: PositiveInt | None = None  # Cuts the list short, or repeats its last entry.
     rnn_type: Literal["simple", "gru", "lstm"] = "lstm"
     num_rnn_layers: PositiveInt = 4
-    rnn_layer_size: PositiveInt = 256
+    rnn_layer_size: PositiveInt = 192
     bidirectional: bool = True
     merge: Literal["sum", "concat"] = "sum"
     share_rnn_weights: bool = True  # One input projection for both directions of a simple RNN.
     residual: bool = True
     lookahead_frames: NonNegativeInt = 0
-    norm: Literal["batch", "layer"] = "batch"
+    norm: Literal["batch", "layer"] = "layer"
     dropout: BelowOne = 0.15
 
     @property

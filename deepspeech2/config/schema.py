@@ -41,7 +41,7 @@ class DataConfig(Section):
 
 class OptimizerConfig(Section):
     name: Literal["adam", "adamw", "sgd"] = "adamw"
-    learning_rate: PositiveFloat = 2e-3
+    learning_rate: PositiveFloat = 3e-3
     weight_decay: NonNegativeFloat = 0.05
     momentum: BelowOne = 0.9  # Also Adam's first beta.
     beta2: BelowOne = 0.98

@@ -17,6 +17,7 @@ model:
   rnn_layer_size: 2048
   merge: concat
   residual: false
+  norm: batch
   dropout: 0
 optimizer:
   name: adam

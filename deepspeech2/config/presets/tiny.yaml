@@ -2,8 +2,8 @@
 extends: small
 model:
   convolutions:
-    - {channels: 16, kernel: [5, 5], stride: [3, 2]}
-    - {channels: 16, kernel: [3, 5], stride: [1, 2]}
+    - {channels: 16, kernel: [5, 5], stride: [2, 2]}
+    - {channels: 16, kernel: [5, 5], stride: [2, 2]}
   num_rnn_layers: 2
   rnn_layer_size: 96
   dropout: 0.1
@@ -14,3 +14,8 @@ training:
   num_passes: 20
   auxiliary_ctc_weight: 0
   average_decay: 0
+augment:
+  steps:
+    - {type: tempo}
+    - {type: frequency_warp, prob: 0.5}
+    - {type: specaug}
