@@ -29,7 +29,11 @@ KINDS = {
     "unknown_character": Kind(
         "error", "characters outside the vocabulary", "Correct the transcript, or run `deepspeech2 build-vocab` again."
     ),
-    "too_short": Kind("error", "clips too short for their text", "Check that the text and times belong to this clip."),
+    "too_short": Kind(
+        "error",
+        "clips too short for their text",
+        "Check that the text belongs to this clip. If speech is really this fast, lower the model's time stride.",
+    ),
     "conflicting_text": Kind("error", "the same audio with different transcripts", "Keep the line that is right."),
     "overlap": Kind("error", "audio that is also in another manifest", "Delete it from the training manifest."),
     "duration_limit": Kind(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from deepspeech2.config import load_config
 from deepspeech2.data_utils.manifest import read_manifest
 from deepspeech2.tools.check_findings import KINDS
 from deepspeech2.tools.check_text import text_problems
@@ -35,6 +36,8 @@ def faulty(tmp_path):
         soundfile.write(tmp_path / name, values, 16000, "FLOAT")
         return name
 
+    config = load_config()
+    four_frames = 4 * config.model.time_stride * config.features.stride_ms / 1000
     good, disputed = clip(), clip()
     rows = [
         (None, (good, "Fine.", {"duration": 1, "mood": "kept"})),
@@ -52,7 +55,7 @@ def faulty(tmp_path):
         ("garbled_text", (clip(), "café".encode().decode("cp1252"))),
         ("mixed_script", (clip(), "a c\u0430t")),
         ("too_short", (clip(0.1), "abcd" * 10)),
-        ("too_short", (clip(0.12), "aaa")),
+        ("too_short", (clip(four_frames), "aaa")),
         ("conflicting_text", (disputed, "one")),
         ("conflicting_text", (disputed, "two")),
         ("duplicate", (shutil.copy(good, tmp_path / "copy.wav"), "fine")),
@@ -62,7 +65,7 @@ def faulty(tmp_path):
         ("speech_rate", (clip(8), "slow")),
         ("digits", (clip(), "007")),
         ("annotation", (clip(), "so [noise]")),
-        (None, (clip(0.12), "aba")),
+        (None, (clip(four_frames), "aba")),
         (None, (clip(), "null")),
     ]
     expected = [(line, kind) for line, (kind, _) in enumerate(rows, 1) if kind]
