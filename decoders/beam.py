@@ -15,11 +15,14 @@ from deepspeech2.decoders.extension import native
 from deepspeech2.decoders.hotwords import DEFAULT_HOTWORD_WEIGHT, Hotwords, as_mapping, hotword_patterns
 from deepspeech2.decoders.hypothesis import Hypothesis, hypothesis_from, spell
 from deepspeech2.decoders.language_model import LanguageModel
+from deepspeech2.errors import InputError
 from deepspeech2.files import PathLike
 
 # The log-probability of each letter of a word that the language model lacks, and of the space after it.
 UNKNOWN_LETTER_SCORE = -1.7
 _HYPOTHESES_WITHOUT_NBEST = 5
+# Far beyond any use. Larger values would overflow scores or exhaust memory.
+_LIMITS = {"alpha": 10**4, "beta": 10**4, "beam_size": 10**6, "nbest": 10**6}
 
 
 class _Settings(DecodingConfig):
@@ -111,7 +114,7 @@ class BeamSearchDecoder(Decoder):
             rivals=settings.nbest or 1,
             beam_threshold=settings.beam_threshold,
             cutoff_prob=settings.cutoff_prob,
-            cutoff_top_n=settings.cutoff_top_n,
+            cutoff_top_n=min(settings.cutoff_top_n, len(alphabet.spellings)),
             lexicon=model and model.lexicon,
             by_character=bool(model and model.by_character),
             alpha=settings.alpha,
@@ -124,4 +127,8 @@ class BeamSearchDecoder(Decoder):
 
 
 def _checked(**settings: Any) -> _Settings:
-    return validate(_Settings, settings, lambda _: "beam search")
+    checked = validate(_Settings, settings, lambda _: "beam search")
+    for name, limit in _LIMITS.items():
+        if abs(value := getattr(checked, name) or 0) > limit:
+            raise InputError(f"beam search: {name} is {value}. Keep it within {limit:,}.")
+    return checked

@@ -100,8 +100,8 @@ def estimate(orders: list[Ngrams], prune: Sequence[int]) -> list[Estimate]:
         measured = _discounts(counts)
         discounts = measured or FALLBACK_DISCOUNTS
         own = (counts - np.array([0, *discounts], np.float32)[np.minimum(counts, 3)]) * kept
-        totals = np.bincount(ngrams.prefix, counts, len(below))
-        backoff = 1 - np.bincount(ngrams.prefix, own, len(below)) / np.maximum(totals, 1)
+        totals = np.maximum(np.bincount(ngrams.prefix, counts, len(below)), 1)
+        backoff = 1 - np.bincount(ngrams.prefix, own, len(below)) / totals
         own /= totals[ngrams.prefix]
         own += backoff[ngrams.prefix] * below[ngrams.suffix]
         if index:

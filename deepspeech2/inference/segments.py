@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from deepspeech2.data_utils.audio import Samples
 
 MAX_SECONDS = 35.0  # A recording up to this length is never cut.
-_MIN_SECONDS = 1.0
+_MIN_SECONDS = 0.6
 _PAUSE_SECONDS = 0.4
 _NEIGHBOURHOOD_SECONDS = 6.0
 _PAUSE_DEPTH = 0.3  # A pause lies in this lowest share of its neighbourhood's range, in decibels.

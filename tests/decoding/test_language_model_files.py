@@ -1,0 +1,117 @@
+import gzip
+import random
+import re
+from pathlib import Path
+
+import pytest
+
+from deepspeech2.decoders import BeamSearchDecoder, kenlm_file
+from deepspeech2.errors import InputError
+from tests.decoding.making import ENGLISH, SENTENCES, best_text, language_model, misheard, noise, spoken
+
+BINARIES = Path(__file__).parent / "binaries"
+SLIP = misheard("the cat sat on the log zig", "the cot sat on the log zig")
+
+
+def ranking(path):
+    hypotheses = BeamSearchDecoder(ENGLISH, path).decode(SLIP)
+    return [(found.text, pytest.approx(found.score, abs=1e-3)) for found in hypotheses]
+
+
+def upper_case(text):
+    return re.sub(r"(?<=[\t ])[a-z]+\b", lambda word: word[0].upper(), text)
+
+
+RESPELLINGS = {
+    "prose first": lambda text: ("A model.\nIt starts at the mark \\data\\\n\n" + text).encode(),
+    "bom and crlf": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "spaces for tabs": lambda text: text.replace("\t", "  ").replace("\n", " \n").encode(),
+    "no blank lines": lambda text: text.replace("\n\n", "\n").rstrip().encode(),
+    "padded counts": lambda text: text.replace("=", "=   ").replace("ngram ", "ngram  ").encode(),
+    "upper case": lambda text: upper_case(text).replace("<unk>", "<UNK>").encode(),
+    "gzip": lambda text: gzip.compress(text.encode()),
+}
+
+
+@pytest.mark.parametrize("name", RESPELLINGS)
+def test_an_arpa_file_in_another_spelling_gives_the_same_result(name, small_lm, tmp_path, capfd, notices):
+    (path := tmp_path / "other.lm").write_bytes(RESPELLINGS[name](small_lm.read_text()))
+    assert ranking(path) == ranking(small_lm)
+    assert (capfd.readouterr().err, notices) == ("", [])
+
+
+@pytest.mark.parametrize("name", ["probing.klm", "trie.klm"])
+def test_a_binary_equals_its_arpa_file(name, small_lm):
+    assert ranking(BINARIES / name) == ranking(small_lm)
+
+
+def test_queries_through_python_equal_native_ones(small_lm, monkeypatch, notices):
+    expected = ranking(small_lm)
+    assert not notices
+    monkeypatch.setattr(kenlm_file, "_agree", lambda *_: False)
+    assert ranking(small_lm) == expected
+    assert "only through Python" in notices[0]
+    assert len(BeamSearchDecoder(ENGLISH, small_lm).decode_many([noise(0, 9, 29)] * 4, threads=2)) == 4
+
+
+def test_a_closed_unigram_model_still_allows_unknown_words(tmp_path, capfd):
+    (path := tmp_path / "words.arpa").write_text("\\data\\\nngram 1=2\n\n\\1-grams:\n-0.3 the\n-0.3 cat\n\\end\\\n")
+    assert best_text(BeamSearchDecoder(ENGLISH, path), misheard("the cat purrs", "the cot purrs")) == "the cat purrs"
+    assert capfd.readouterr().err == ""
+
+
+def test_the_model_that_comes_with_an4(speech_data):
+    decoder = BeamSearchDecoder(ENGLISH, speech_data / "an4/etc/an4.lm")
+    assert best_text(decoder, misheard("enter seven", "enter sevin")) == "enter seven"
+
+
+def test_a_mismatch_is_named(small_lm, tmp_path, notices):
+    with pytest.raises(InputError, match="can spell only 0%"):
+        BeamSearchDecoder("абв ", small_lm)
+    with pytest.raises(InputError, match="--unit char"):
+        BeamSearchDecoder(ENGLISH.replace(" ", ""), small_lm)
+    BeamSearchDecoder(ENGLISH.replace("c", "").replace("g", ""), small_lm)
+    assert "'cat'" in notices.pop()
+    no_spaces = BeamSearchDecoder(ENGLISH, language_model(tmp_path, SENTENCES, unit="char", spaces=False))
+    assert "cannot judge where words end" in notices.pop()
+    assert best_text(no_spaces, spoken(SENTENCES[0])) == SENTENCES[0]
+
+
+@pytest.mark.parametrize(
+    ("damage", "complaint"),
+    [
+        (lambda text: "", r"no \\data\\ line"),
+        (lambda text: "the cat sat\n", "build-lm"),
+        (lambda text: text[: text.index("\\3-grams")], r"ends after 22 of 22 2-grams"),
+        (lambda text: re.sub(r"ngram 2=\d+", "ngram 2=99999999999999", text), "promises 99,999,999,999,999 2-grams"),
+        (lambda text: re.sub(r"\S+\tcat sat", "nan\tcat sat", text, count=1), r"bad.arpa:\d+: 'nan"),
+        (lambda text: text.replace("\tthe cat sat", "\tthe cow sat"), r"bad.arpa:\d+: 'cow'"),
+    ],
+)
+def test_a_damaged_arpa_file_is_named(damage, complaint, small_lm, tmp_path):
+    (path := tmp_path / "bad.arpa").write_text(damage(small_lm.read_text()))
+    with pytest.raises(InputError, match=complaint):
+        BeamSearchDecoder(ENGLISH, path)
+
+
+def test_a_missing_file_and_a_binary_without_words_are_named(tmp_path):
+    with pytest.raises(InputError, match="cannot be read"):
+        BeamSearchDecoder(ENGLISH, tmp_path / "none.arpa")
+    with pytest.raises(InputError, match="without -v"):
+        BeamSearchDecoder(ENGLISH, BINARIES / "no_words.klm")
+
+
+@pytest.mark.parametrize("name", ["arpa", "probing.klm", "trie.klm"])
+def test_random_damage_never_crashes(name, small_lm, tmp_path):
+    original, chance, refused = (small_lm if name == "arpa" else BINARIES / name).read_bytes(), random.Random(0), 0
+    for attempt in range(25):
+        at = chance.randrange(len(original))
+        rest = chance.randbytes(8) + original[at + 8 :] if attempt % 5 else b""
+        (path := tmp_path / f"{attempt}.lm").write_bytes(original[:at] + rest)
+        try:
+            assert BeamSearchDecoder(ENGLISH, path).decode(SLIP)[0].score < 100
+        except InputError as error:
+            assert path.name in str(error)
+            refused += 1
+    assert refused >= 5

@@ -1,0 +1,172 @@
+import io
+import json
+import shutil
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+
+import deepspeech2
+from deepspeech2.cli.main import main
+from deepspeech2.data_utils.audio import read_audio, resample
+from deepspeech2.data_utils.manifest import read_manifest
+from deepspeech2.errors import AudioError, InputError
+from deepspeech2.metrics import ErrorCounts, word_errors
+from deepspeech2.tools.build_lm import build_lm
+from deepspeech2.tools.tune import ErrorSurface
+from tests.support import cli
+
+
+@pytest.fixture(scope="module")
+def an4_lm(an4_manifests, tmp_path_factory):
+    build_lm(an4_manifests / "manifest.train", path := tmp_path_factory.mktemp("lm") / "an4.arpa")
+    return path
+
+
+@pytest.fixture(scope="module")
+def recognizer(an4_model, an4_lm):
+    return deepspeech2.load(an4_model, lang_model_path=an4_lm, threads=1)
+
+
+@pytest.fixture(scope="module")
+def clips(an4_manifests):
+    return list(read_manifest(an4_manifests / "manifest.dev"))
+
+
+@pytest.fixture
+def run(an4_model, capsys):
+    """A command in this process, which has Paddle loaded already."""
+
+    def run(command, *words, expect=0, model=an4_model):
+        capsys.readouterr()
+        code = main([command, "--model_path", str(model), "--threads=1", *map(str, words)])
+        printed = capsys.readouterr()
+        assert code == expect, printed.err
+        return printed
+
+    return run
+
+
+def errors(clips, transcripts):
+    return sum(
+        (word_errors(clip.text, found.text) for clip, found in zip(clips, transcripts, strict=True)), ErrorCounts()
+    )
+
+
+def test_the_language_model_lowers_the_error_rate(recognizer, an4_model, clips):
+    greedy = deepspeech2.load(an4_model, threads=1)
+    assert errors(clips, recognizer.transcribe_many(clips)).errors < errors(clips, greedy.transcribe_many(clips)).errors
+
+
+def test_every_form_of_audio_gives_the_same_text(recognizer, clips):
+    path = Path(clips[1].audio_filepath)
+    expected, samples = recognizer.transcribe(path), read_audio(clips[1], 16000)
+    assert expected.text == recognizer.decoder.decode(recognizer.log_probs(path))[0].text != ""
+    assert expected.duration == len(samples) / 16000
+    stereo, whole_numbers = np.stack([np.zeros_like(samples), samples]), (samples * 32768).astype(np.int16)
+    for form in (str(path), clips[1], path.read_bytes(), io.BytesIO(path.read_bytes())):
+        assert recognizer.transcribe(form) == expected
+    for array in (samples.astype("f8"), whole_numbers, whole_numbers.tolist(), whole_numbers.astype("i4") << 16):
+        assert recognizer.transcribe(array, 16000) == expected
+    assert recognizer.transcribe(stereo, 16000, channel=1) == recognizer.transcribe(stereo.T, 16000, 1) == expected
+    assert word_errors(expected.text, recognizer.transcribe(resample(samples, 16000, 48000), 48000).text).errors <= 1
+
+
+def test_bad_and_tiny_arrays(recognizer):
+    assert recognizer.transcribe(np.ones(10), 16000).text == ""
+    with pytest.raises(InputError, match="sample_rate=16000"):
+        recognizer.transcribe(np.ones(16000))
+    for array, complaint in [(np.zeros(0), "no samples"), (np.full(999, np.nan), "NaN"), (np.ones((9, 9, 9)), "shape")]:
+        with pytest.raises(AudioError, match=complaint):
+            recognizer.transcribe(array, 16000)
+
+
+def test_batches_equal_clips_one_by_one(recognizer, clips):
+    *batched, failure = recognizer.transcribe_many([*clips, *clips, "missing.wav"])
+    assert [found.text for found in batched] == [recognizer.transcribe(clip).text for clip in clips] * 2
+    assert failure.kind == "missing"
+
+
+@pytest.mark.parametrize("gap", [0, 8000])
+def test_a_long_recording_is_as_good_as_its_clips(gap, recognizer, clips):
+    pieces = [np.pad(read_audio(clip, 16000), (0, gap)) for clip in clips] * 2
+    joined, reference = np.concatenate(pieces), " ".join([clip.text for clip in clips] * 2)
+    found = recognizer.transcribe(joined, 16000)
+    assert word_errors(reference, found.text).rate < errors(clips, recognizer.transcribe_many(clips)).rate + 0.04
+    assert all(a <= b for a, b in pairwise([*(time for w in found.words for time in (w.start, w.end)), found.duration]))
+
+    # Each aligned word falls in the clip that it came from.
+    ends = np.cumsum([len(piece) / 16000 for piece in pieces])
+    owners = [number for number, clip in enumerate(clips * 2) for _ in clip.text.split()]
+    middles = [(word.start + word.end) / 2 for word in recognizer.align(joined, reference, 16000).words]
+    assert np.mean(np.searchsorted(ends, middles) == owners) > 0.95
+
+
+def test_infer_finishes_the_others_and_exits_1(an4_model, an4_lm, recognizer, clips, tmp_path):
+    (page := tmp_path / "page.wav").write_text("<html>")
+    with open(clips[1].audio_filepath, "rb") as piped:
+        flags = "--model_path", an4_model, "--lang_model_path", an4_lm, "--format", "jsonl"
+        result = cli("infer", clips[0].audio_filepath, page, "-", *flags, stdin=piped, expect=1)
+    first, failed, last = map(json.loads, result.stdout.splitlines())
+    assert [first["text"], last["text"]] == [recognizer.transcribe(clip).text for clip in clips[:2]]
+    assert set(first["words"][0]) == {"word", "start", "end", "confidence"}
+    assert failed["audio_filepath"] == str(page)
+    assert result.stderr.splitlines() == [f"error: {failed['error']}", "error: 1 of 3 recordings failed."]
+
+
+def test_infer_writes_a_file_for_each_recording(run, clips, tmp_path):
+    for folder, clip in zip("ab", clips, strict=False):
+        (tmp_path / folder).mkdir()
+        soundfile.write(tmp_path / folder / "talk.wav", read_audio(clip, 16000), 16000)
+    assert "--output_dir" in run("infer", tmp_path, "--format", "srt", expect=2).err
+    run("infer", tmp_path, "--format", "vtt", "--output_dir", tmp_path / "out")
+    run("infer", tmp_path / "b/talk.wav", "--output", tmp_path / "b.vtt")
+    assert sorted(path.name for path in (tmp_path / "out").iterdir()) == ["talk.1.vtt", "talk.2.vtt"]
+    assert "-->" in (subtitles := (tmp_path / "b.vtt").read_text())
+    assert (tmp_path / "out/talk.2.vtt").read_text() == subtitles
+
+    assert "also an input" in run("infer", tmp_path / "b/talk.wav", "--output", tmp_path / "b/talk.wav", expect=2).err
+    run("infer", tmp_path / "none.wav", "--output", tmp_path / "b.vtt", expect=1)
+    assert (tmp_path / "b.vtt").read_text() == subtitles
+
+
+def test_infer_with_nbest_and_hot_words(run, clips, tmp_path):
+    record = json.loads(run("infer", clips[1].audio_filepath, "--nbest", 8, "--format=jsonl").out)
+    texts, scores = zip(*((option["text"], option["score"]) for option in record["nbest"]), strict=True)
+    assert (len(set(texts)), texts[0], list(scores)) == (8, record["text"], sorted(scores, reverse=True))
+    (hotwords := tmp_path / "hot.txt").write_text(texts[1].upper())
+    assert texts[1] in run("infer", clips[1].audio_filepath, "--hotwords", hotwords).out
+    assert "The model folder holds this" in run("infer", "a.wav", "--vocab_path=vocab.txt", expect=2).err
+
+
+def test_align_reports_each_clip(run, clips, tmp_path):
+    rows = [{"audio_filepath": clips[1].audio_filepath, "text": text} for text in (clips[1].text.upper(), "a" * 999)]
+    (manifest := tmp_path / "manifest").write_text("\n".join(map(json.dumps, rows)))
+    good, bad = map(json.loads, run("align", "--align_manifest", manifest, expect=1).out.splitlines())
+    assert [word["word"] for word in good["words"]] == clips[1].text.split()
+    assert "does not fit" in bad["error"]
+    assert json.loads(run("align", clips[1].audio_filepath, "--text", clips[1].text).out)["words"] == good["words"]
+
+
+def test_tune_stores_weights_that_move_with_the_model(run, an4_model, an4_manifests, an4_lm, clips, tmp_path):
+    model, lm = shutil.copytree(an4_model / "best", tmp_path / "model"), Path(shutil.copy(an4_lm, tmp_path))
+    flags = "--tune_manifest", an4_manifests / "manifest.dev", "--num_alphas=3", "--alpha_to=1", "--num_betas=3"
+    assert "no language model" in run("tune", *flags, model=model, expect=2).err
+    result = json.loads(run("tune", *flags, "--lang_model_path", lm, "--beam_size=20", "--json", model=model).out)
+    assert (model / "tuning.png").read_bytes().startswith(b"\x89PNG")
+    lm.unlink()
+    tuned = deepspeech2.load(model.rename(tmp_path / "moved"), threads=1)
+    assert (tuned.bundle.decoding.alpha, tuned.bundle.decoding.beta) == (result["alpha"], result["beta"])
+    assert errors(clips, tuned.transcribe_many(clips)).rate == result["error_rate"] < min(result["error_rates"][0])
+
+
+def test_tune_takes_the_middle_of_the_good_region():
+    errors = np.full((9, 9), 30)
+    errors[1:6, 3:8] = 16
+    assert ErrorSurface(range(9), range(9), errors, 30, 400, "wer").choose() == (3, 5)
+    errors[8, 0] = 15  # Luck.
+    assert ErrorSurface(range(9), range(9), errors, 30, 400, "wer").choose() == (3, 5)
+    errors[8, 0] = 5
+    assert ErrorSurface(range(9), range(9), errors, 30, 400, "wer").choose() == (8, 0)
