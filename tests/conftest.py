@@ -1,4 +1,5 @@
 import fcntl
+import logging
 import os
 from itertools import islice
 from pathlib import Path
@@ -8,6 +9,7 @@ import soundfile
 
 from deepspeech2.data_utils.audio import read_audio
 from deepspeech2.data_utils.manifest import Utterance, read_manifest, write_manifest
+from deepspeech2.progress import log
 from tests.support import SAMPLE, cli, unavailable
 
 
@@ -65,3 +67,15 @@ def sample(made_once):
             write_manifest(folder / f"manifest.{split}", clips)
 
     return made_once("sample", make)
+
+
+@pytest.fixture
+def notices():
+    """What the package logs during a test, as a list of messages."""
+    messages, handler, level = [], logging.Handler(), log.level
+    handler.emit = lambda record: messages.append(record.getMessage())
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    yield messages
+    log.removeHandler(handler)
+    log.setLevel(level)

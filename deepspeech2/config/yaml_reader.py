@@ -84,5 +84,5 @@ def parse_yaml(text: str, source: str) -> tuple[Any, dict[KeyPath, int]]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         fix = "Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else "Correct the YAML there."
         raise InputError(f"{source}:{line}: {error.problem}. {fix}") from error
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, LookupError, TypeError) as error:  # A value that does not suit its tag.
         raise InputError(f"{source}: not valid YAML ({error}).") from error

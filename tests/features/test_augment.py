@@ -1,0 +1,103 @@
+import json
+
+import numpy as np
+import pytest
+import soundfile
+
+from deepspeech2.config import AugmentStep, load_config
+from deepspeech2.config.augment import SpecAugment, Stretch
+from deepspeech2.data_utils import audio_effects, augment
+from deepspeech2.data_utils.features import Featurizer, mean_power
+from deepspeech2.errors import InputError
+
+
+def tone(hertz, seconds=1.0):
+    return (0.1 * np.sin(2 * np.pi * hertz * np.arange(int(16000 * seconds)) / 16000)).astype(np.float32)
+
+
+def decibels(samples):
+    return 10 * np.log10(mean_power(samples))
+
+
+def apply(kind, samples, **params):
+    effect = audio_effects.build(kind, AugmentStep(type=kind, params=params).typed_params(), 16000)
+    result = effect(samples, np.random.default_rng(0))
+    assert result.dtype == np.float32
+    return result
+
+
+def sounds(folder, samples):
+    soundfile.write(folder / "sound.wav", samples, 16000, "FLOAT")
+    (folder / "sounds.jsonl").write_text('{"audio_filepath": "sound.wav"}')
+    return str(folder / "sounds.jsonl")
+
+
+def test_volume_shift_and_speed():
+    clip = tone(400)
+    assert decibels(apply("volume", clip, min_gain_dBFS=6, max_gain_dBFS=6)) == pytest.approx(decibels(clip) + 6)
+    np.testing.assert_array_equal(apply("shift", clip, min_shift_ms=5, max_shift_ms=5), np.pad(clip[80:], (0, 80)))
+    np.testing.assert_array_equal(apply("shift", clip, min_shift_ms=-5, max_shift_ms=-5), np.pad(clip[:-80], (80, 0)))
+    faster = apply("speed", clip, min_speed_rate=1.25, max_speed_rate=1.25)
+    np.testing.assert_allclose(faster[500:-500], tone(500, 0.8)[500:-500], atol=1e-3)
+
+
+def test_resample_limits_the_band():
+    limited = apply("resample", tone(400) + tone(6000), new_sample_rate=8000)
+    np.testing.assert_allclose(limited[500:-500], tone(400)[500:-500], atol=1e-3)
+
+
+def test_bayesian_normal_settles_at_its_target():
+    levelled = apply("bayesian_normal", tone(400), target_db=-30, prior_db=-20, prior_samples=100, startup_delay=0.1)
+    assert decibels(levelled[8000:]) == pytest.approx(-30, abs=0.1)
+
+
+@pytest.mark.parametrize("seconds", [0.3, 5])
+def test_noise_is_mixed_at_its_ratio(tmp_path, seconds):
+    clip, ratio = tone(400), {"min_snr_dB": 15, "max_snr_dB": 15}
+    noisy = apply("noise", clip, noise_manifest_path=sounds(tmp_path, tone(1234, seconds)), **ratio)
+    assert decibels(clip) - decibels(noisy - clip) == pytest.approx(15, abs=0.01)
+    assert decibels(clip) - decibels(apply("colored_noise", clip, **ratio) - clip) == pytest.approx(15, abs=0.01)
+
+
+def test_silent_noise_and_impulses_change_nothing(tmp_path):
+    clip, silence = tone(400), sounds(tmp_path, np.zeros(800))
+    np.testing.assert_array_equal(apply("noise", clip, noise_manifest_path=silence, min_snr_dB=0, max_snr_dB=0), clip)
+    np.testing.assert_array_equal(apply("impulse", clip, impulse_manifest_path=silence), clip)
+
+
+def test_an_impulse_adds_its_echo(tmp_path):
+    click, response = np.zeros(1000, np.float32), np.zeros(300)
+    click[100], response[[50, 250]] = 1, (0.8, 0.6)
+    wet = apply("impulse", click, impulse_manifest_path=sounds(tmp_path, response))
+    np.testing.assert_allclose(wet[[100, 300]], [0.8, 0.6], atol=1e-5)
+
+
+@pytest.mark.parametrize("codec", ["mulaw", "mp3", "vorbis"])
+def test_a_codec_changes_a_little(codec):
+    clip = tone(400)
+    assert -70 < decibels(apply("codec", clip, codecs=[codec]) - clip) - decibels(clip) < -15
+
+
+def test_feature_effects():
+    random, ramp = np.random.default_rng(0), np.add.outer(np.arange(100), np.arange(40) / 100).astype(np.float32) + 1
+    np.testing.assert_array_equal(augment.tempo(Stretch(min_rate=2, max_rate=2), 0.01, ramp, random), ramp[::2])
+    warped = augment.frequency_warp(Stretch(min_rate=1.2, max_rate=1.2), 0.01, ramp, random)
+    np.testing.assert_allclose(warped[:, [0, -1]], ramp[:, [0, -1]])
+    assert (warped[:, 1:-1] > ramp[:, 1:-1]).all()
+    masked = augment.spec_augment(SpecAugment(time_masks_per_second=3), 0.01, ramp, random)
+    rows, columns = ~masked.any(axis=1), ~masked.any(axis=0)
+    assert 0 < rows.sum() <= 36 and 0 < columns.sum() <= 12
+    np.testing.assert_array_equal(masked, ramp * ~(rows[:, None] | columns))
+
+
+def test_the_originals_file_replaces_the_presets_steps(tmp_path):
+    sounds(tmp_path, tone(900))
+    noise = {"min_snr_dB": 40, "max_snr_dB": 50, "noise_manifest_path": "sounds.jsonl"}
+    (tmp_path / "augmentation.config").write_text(json.dumps([{"type": "noise", "params": noise, "prob": 0.3}]))
+    config = load_config("small", {"augment.conf_path": tmp_path / "augmentation.config"})
+    featurizer, random = Featurizer(config.features), np.random.default_rng(0)
+    augmenter, clip = augment.Augmenter(config.augment, featurizer), tone(400, 0.1)
+    assert 40 < sum(not np.array_equal(augmenter(clip, random), featurizer(clip)) for _ in range(200)) < 80
+    (tmp_path / "sound.wav").unlink()
+    with pytest.raises(InputError, match=r"sounds.jsonl:1: .*no such file"):
+        augment.Augmenter(config.augment, featurizer)

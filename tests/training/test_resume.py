@@ -1,0 +1,132 @@
+"""A run that stops, however it stops, and resumes is the same run."""
+
+import resource
+import shutil
+import signal
+import subprocess
+
+import pytest
+
+from deepspeech2.errors import InputError
+from tests.support import cli, command
+from tests.training.runs import distance, metrics, snapshot, train, train_words, wait_for_step, wait_until, weights
+
+# Everything that carries state from step to step.
+STATEFUL = {
+    "model__norm": "batch",
+    "training__average_decay": 0.9,
+    "training__auxiliary_ctc_weight": 0.3,
+    "training__num_passes": 8,
+}
+
+
+@pytest.fixture(scope="module")
+def unbroken(sample, made_once):
+    return made_once("unbroken", lambda folder: train(sample, folder, **STATEFUL))
+
+
+def assert_same_run(folder, unbroken):
+    assert distance(folder, unbroken) == 0
+    assert (folder / "best/model.safetensors").read_bytes() == (unbroken / "best/model.safetensors").read_bytes()
+    assert [(row["step"], row["loss"]) for row in metrics(folder)] == [
+        (row["step"], row["loss"]) for row in metrics(unbroken)
+    ]
+    assert metrics(folder, "dev_wer") == metrics(unbroken, "dev_wer")
+
+
+def test_stopping_in_mid_pass_and_at_its_end_changes_nothing(sample, unbroken, tmp_path):
+    for step in (3, 5, 17):
+        train(sample, tmp_path, training__max_steps=step, **STATEFUL)
+        assert metrics(tmp_path)[-1]["step"] == step
+    assert distance(tmp_path, unbroken) > 0
+    assert_same_run(train(sample, tmp_path, **STATEFUL), unbroken)
+
+
+def test_workers_threads_and_the_cache_change_nothing(sample, unbroken, tmp_path):
+    train(sample, tmp_path, data__num_proc_data=3, training__threads=3, data__cache_gb=0, **STATEFUL)
+    assert_same_run(tmp_path, unbroken)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
+def test_a_signal_loses_nothing(sample, unbroken, tmp_path, number):
+    often = {"training__checkpoint_minutes": 1e-6} if number == signal.SIGKILL else {}
+    words = train_words(sample, tmp_path, data__num_proc_data=1, **STATEFUL, **often)
+    with subprocess.Popen(command(*words), stderr=subprocess.PIPE, text=True) as process:
+        wait_for_step(tmp_path, 7, process)
+        if often:  # In the middle of a save.
+            wait_until(lambda: any(tmp_path.glob("checkpoints/.*.partial")), process)
+        process.send_signal(number)
+        said = process.communicate()[1]
+    if not often:
+        assert process.returncode == 128 + number
+        assert f"saved at step {metrics(tmp_path)[-1]['step']}." in said
+    assert metrics(tmp_path)[-1]["step"] < 40
+    assert_same_run(train(sample, tmp_path, **STATEFUL), unbroken)
+    assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(sample, unbroken, tmp_path):
+    train(sample, tmp_path, training__max_steps=3, **STATEFUL)
+
+    def small_files_only():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+
+    result = cli(*train_words(sample, tmp_path, **STATEFUL), expect=1, preexec_fn=small_files_only)
+    assert "cannot be written" in result.stderr
+    assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["step-000000003"]
+    assert_same_run(train(sample, tmp_path, **STATEFUL), unbroken)
+
+
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(sample, unbroken, tmp_path):
+    folder = shutil.copytree(unbroken, tmp_path / "run")
+    file = folder / "checkpoints/step-000000040/training.safetensors"
+    file.write_bytes(file.read_bytes()[:5000])
+    shutil.rmtree(folder / "latest")
+    assert_same_run(train(sample, folder, **STATEFUL), unbroken)
+
+
+def test_a_finished_run_is_left_as_it_is(sample, unbroken, tmp_path):
+    folder = shutil.copytree(unbroken, tmp_path / "run")
+    assert "already at step 40" in cli("train", "--output_model_dir", folder).stderr
+    assert_same_run(folder, unbroken)
+    assert sorted(path.name for path in (folder / "checkpoints").iterdir()) == ["step-000000035", "step-000000040"]
+    assert "auxiliary.weight" not in weights(folder)
+
+
+@pytest.mark.parametrize(
+    ("change", "named"),
+    [
+        ({"model__rnn_layer_size": 32}, "model.rnn_layer_size is 32, but was 24"),
+        ({"features__specgram_type": "mfcc"}, "features.specgram_type"),
+        ({"data__vocab_path": "other.txt"}, "data.vocab_path"),
+        ({"data__train_manifest": "other.jsonl"}, "vocabulary lacks 'é'"),
+    ],
+)
+def test_resuming_refuses_another_model(sample, unbroken, tmp_path, monkeypatch, change, named):
+    folder = shutil.copytree(unbroken, tmp_path / "run")
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "other.txt").write_text("a\nb\n")
+    (tmp_path / "other.jsonl").write_text((sample / "manifest.train").read_text().replace("the ", "thé "))
+    before = snapshot(folder)
+    with pytest.raises(InputError, match=named):
+        train(sample, folder, **STATEFUL | change)
+    assert snapshot(folder) == before
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "best/model.json"])
+def test_a_folder_with_other_work_is_not_overwritten(sample, tmp_path, name):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match="would overwrite"):
+        train(sample, tmp_path)
+    assert snapshot(tmp_path) == {tmp_path / name: b"mine"}
+
+
+def test_two_runs_cannot_share_a_folder(sample, tmp_path):
+    with subprocess.Popen(command(*train_words(sample, tmp_path, training__num_passes=10_000))) as process:
+        try:
+            wait_for_step(tmp_path, 1, process)
+            with pytest.raises(InputError, match="another `train` is using it"):
+                train(sample, tmp_path)
+        finally:
+            process.kill()
