@@ -120,9 +120,7 @@ def main() -> int:
     for run in runs:
         print(f"{run.decoder:<14}{run.beam_size:4}{run.wer:7.1f}{run.seconds:7.2f}{audio_seconds / run.seconds:17.0f}")
     one, two = (min(wall_seconds(decoder, clips, threads) for _ in range(2)) for threads in (1, 2))
-    print(
-        f"Wall time with {usable_cores()} core(s): {one:.2f} s on one thread, {two:.2f} s on two ({one / two:.2f} times)"
-    )
+    print(f"Wall time, with {usable_cores()} core(s): {one:.2f} s on one thread, {two:.2f} s on two")
     if arguments.plot:
         draw(runs, audio_seconds, arguments.plot)
     return 0 if meets_targets(runs) else 1

@@ -34,9 +34,8 @@ def describe(name: str, path: Path, discounts: list[tuple[str, ...]], sentences:
     with open(path) as stream:
         counts = [int(count) for count in re.findall(r"ngram \d=(\d+)", stream.read(200))]
     figures = [counts, [float(value) for order in discounts for value in order], perplexities(path, sentences)]
-    print(
-        f"{name}\n  counts {figures[0]}\n  discounts {figures[1]}\n  perplexity {figures[2][0]:.2f}, {figures[2][1]:.2f}"
-    )
+    print(f"{name}\n  counts {figures[0]}\n  discounts {figures[1]}")
+    print(f"  perplexity {figures[2][0]:.2f} without unknown words, {figures[2][1]:.2f} with them")
     return figures
 
 

@@ -37,10 +37,11 @@ def audio_blocks(audio: Audio, model_rate: int, sample_rate: int | None, channel
 
 
 def _file_blocks(stream: Any, model_rate: int, channel: int | None) -> Iterator[Samples]:
-    if stream.seekable():
+    name = getattr(stream, "name", None)
+    if stream.seekable() and (not isinstance(name, str) or os.path.isfile(name)):
         yield from stream_audio(stream, model_rate, channel=channel)
         return
-    with tempfile.TemporaryFile() as copy:  # Audio headers are read by seeking, which a pipe cannot do.
+    with tempfile.TemporaryFile() as copy:  # The readers seek, or open a file again by its name.
         shutil.copyfileobj(stream, copy)
         copy.seek(0)
         yield from stream_audio(copy, model_rate, channel=channel)

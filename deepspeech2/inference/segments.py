@@ -14,12 +14,16 @@ from deepspeech2.data_utils.audio import Samples
 
 MAX_SECONDS = 35.0  # A recording up to this length is never cut.
 _MIN_SECONDS = 0.6
+_SPEECH_BAND_HZ = (200, 4000)  # Loudness is measured here, away from hum and hiss.
+_SHORTEST_WORD_SECONDS, _SYLLABLE_SECONDS = 0.1, 0.15
 _PAUSE_SECONDS = 0.4
 _NEIGHBOURHOOD_SECONDS = 6.0
-_PAUSE_DEPTH = 0.3  # A pause lies in this lowest share of its neighbourhood's range, in decibels.
-_STEADY_DECIBELS = 5.0  # Sound that stays this near the noise floor holds no words.
+_PAUSE_DEPTH = 0.3  # A pause lies in this lowest share of its neighbourhood's range in decibels,
+_PAUSE_DECIBELS = 15.0  # and at least this far under its peak.
+_STEADY_DECIBELS, _STEADY_SECONDS = 3.0, 1.5  # Sound that stays this near the noise floor this long holds no words.
 _KEPT_PAUSE_SECONDS = 0.3
-_MUTED_DECIBELS = 70.0  # This far under the loudest sound nearby, an editor or a noise gate has been at work.
+# How far under the loudest sound nearby. Past the second, an editor or a noise gate has been at work.
+_FAINTEST_SPEECH_DECIBELS, _MUTED_DECIBELS = 55.0, 70.0
 
 
 @dataclass(frozen=True)
@@ -54,17 +58,23 @@ class _Loudness:
         self._samples, self._step, self._steps_per_second = samples, step, sample_rate / step
         self._margin = round(_MIN_SECONDS * self._steps_per_second)
         steps = samples[: len(samples) // step * step].reshape(-1, step).astype(np.float64)
-        # Differencing takes out hum and offset, and lifts weak consonants.
-        self._power = np.square(np.diff(steps)).mean(axis=1) + 1e-30
+        spectra = np.fft.rfft((steps - steps.mean(axis=1, keepdims=True)) * np.hanning(step))
+        low, high = (round(hertz * step / sample_rate) for hertz in _SPEECH_BAND_HZ)
+        self._power = np.square(np.abs(spectra[:, low:high])).sum(axis=1) / step**2 + 1e-30
         loudest = self._around(self._power, _NEIGHBOURHOOD_SECONDS).max(axis=1)
         self._muted = (self._power < loudest / 10 ** (_MUTED_DECIBELS / 10)) | (self._power < 1e-20)
-        self._level = self._decibels(_PAUSE_SECONDS)
-        self._peak = self._around(self._level, _NEIGHBOURHOOD_SECONDS).max(axis=1)
-        self._floor = self._around(self._level, _NEIGHBOURHOOD_SECONDS).min(axis=1)
+        self._audible = self._power > loudest / 10 ** (_FAINTEST_SPEECH_DECIBELS / 10)
+        brief = self._decibels(_SYLLABLE_SECONDS)
+        at_floor = brief < self._around(brief, _NEIGHBOURHOOD_SECONDS).min(axis=1) + _STEADY_DECIBELS
+        middles = self._around(at_floor, _STEADY_SECONDS).all(axis=1)
+        self._steady = self._around(middles, _STEADY_SECONDS - 2 * _KEPT_PAUSE_SECONDS).any(axis=1)
 
     def pauses(self) -> list[int]:
-        quiet = self._level < self._floor + np.maximum(_PAUSE_DEPTH * (self._peak - self._floor), _STEADY_DECIBELS / 2)
-        runs = np.flatnonzero(np.diff(quiet | self._muted, prepend=False, append=False)).reshape(-1, 2)
+        level = self._decibels(_PAUSE_SECONDS)
+        nearby = self._around(level, _NEIGHBOURHOOD_SECONDS)
+        floor, peak = nearby.min(axis=1), nearby.max(axis=1)
+        quiet = level < np.minimum(floor + _PAUSE_DEPTH * (peak - floor), peak - _PAUSE_DECIBELS)
+        runs = np.flatnonzero(np.diff(quiet | self._steady | self._muted, prepend=False, append=False)).reshape(-1, 2)
         cuts = [0]
         for begin, end in runs.tolist():
             muted = np.flatnonzero(self._muted[begin:end])
@@ -78,13 +88,13 @@ class _Loudness:
         return first + int(self._decibels(_PAUSE_SECONDS / 2)[first:last].argmin())
 
     def segments(self, start: int, ends: list[int]) -> Iterator[Segment]:
-        steady = self._decibels(_PAUSE_SECONDS / 4) < self._floor + _STEADY_DECIBELS
-        idle = self._around(steady, 2 * _KEPT_PAUSE_SECONDS).all(axis=1)
         # The steps beside a muted one are partly muted.
-        idle |= self._around(self._muted, 2 / self._steps_per_second).any(axis=1)
+        idle = self._steady | self._around(self._muted, 2 / self._steps_per_second).any(axis=1)
+        idle = np.append(idle, idle[-1])  # For the samples after the last whole step.
         for begin, end in zip([0, *ends], ends, strict=False):
             active = (begin + np.flatnonzero(~idle[begin:end])).tolist()
-            first, stop = (active[0], active[-1] + 1) if active else (begin, begin)
+            audible = self._audible[begin:end].sum() >= _SHORTEST_WORD_SECONDS * self._steps_per_second
+            first, stop = (active[0], active[-1] + 1) if active and audible else (begin, begin)
             span = len(self._samples[begin * self._step : end * self._step])
             yield Segment(start + first * self._step, self._samples[first * self._step : stop * self._step], span)
 
