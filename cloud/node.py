@@ -63,7 +63,7 @@ class _Node:
         if self._job.scratch_dir:
             os.makedirs(self._job.scratch_dir, exist_ok=True)
         # mkdtemp's folder is new and closed to other users, even where nodes share a disk and a host name.
-        private = Path(tempfile.mkdtemp(prefix=f"{self._job.job[:24]}.node{self.rank}.", dir=self._job.scratch_dir))
+        private = Path(tempfile.mkdtemp(prefix=f"{self._job.job[-32:]}.node{self.rank}.", dir=self._job.scratch_dir))
         try:
             tempfile.tempdir = str(private.absolute())
             return self._work(private.absolute())
@@ -95,6 +95,7 @@ class _Node:
             kept = run.rename(private.with_name(UNSENT_PREFIX + private.name))
             where = f"on {socket.gethostname()}, in {kept}"
             raise StoreError(f"{error}\nThe newest state of the run is only {where}.") from error
+        log.info(f"The run is stored in {job.model_dir}.")
         return code
 
     def _train(self, private: Path, run: Path) -> int:

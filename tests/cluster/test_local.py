@@ -48,19 +48,26 @@ def test_a_node_refuses_a_shard_that_was_damaged_after_the_upload(submit, tmp_pa
     assert os.listdir(tmp_path / "store/model") == [] and os.listdir(tmp_path / "scratch") == []
 
 
-def test_a_run_that_cannot_be_sent_at_the_end_fails_the_job_and_is_kept(use, submit, tmp_path):
+def test_a_checkpoint_is_sent_at_once_and_a_run_that_cannot_be_sent_is_kept(use, submit, tmp_path):
     remote = tmp_path / "remote"
     stand_in(
         tmp_path / "trainer",
         "run = next(word.partition('=')[2] for word in sys.argv if word.startswith('--output_model_dir'))\n"
-        f"pathlib.Path(run, 'config.yaml').write_text('precious'); os.rmdir('{remote}'); open('{remote}', 'w')",
+        "os.makedirs(run + '/.new'); os.mkdir(run + '/checkpoints'); open(run + '/.new/weights', 'w')\n"
+        "os.rename(run + '/.new', run + '/checkpoints/step-1')\n"
+        f"listing = pathlib.Path('{remote}/.checksums.json')\n"
+        "while not (listing.exists() and 'step-1/weights' in listing.read_text()): time.sleep(0.1)\n"
+        f"os.rename('{remote}', '{remote}.gone'); open('{remote}', 'w')\n"
+        "pathlib.Path(run, 'config.yaml').write_text('precious')",
     )
     hasty_node = stand_in(
         tmp_path / "python",
         f"from deepspeech2.cloud import node; node._RETRY_SECONDS = (0,); sys.executable = '{tmp_path}/trainer'\n"
         "sys.exit(node.main(sys.argv[3:]))",
     )
-    log = submit(hasty_node, "--cloud_model_dir", use(Sshd).location(remote), "--wait", expect=1).err
+    log = submit(
+        hasty_node, "--time_limit=50s", "--cloud_model_dir", use(Sshd).location(remote), "--wait", expect=1
+    ).err
     kept = re.search(r"Trying again.*the run is only on \S+, in (\S+)\.\n", log, re.DOTALL)[1]
     assert Path(kept, "config.yaml").read_text() == "precious"
 

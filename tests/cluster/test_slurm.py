@@ -19,11 +19,10 @@ def slurm(use):
 
 def test_three_nodes_train_and_a_requeued_job_resumes_from_its_checkpoint(experiment, use, network, tmp_path):
     """The model is behind sftp and the nodes keep nothing, so the checkpoint has to travel both ways."""
-    slurm, sshd, steps = use(Slurm, network), use(Sshd, network), 60
+    sshd, slurm, steps = use(Sshd, network), use(Slurm, network), 120
     experiment.pcloud_submit(
         "--server_nodes=1",
         steps=steps,
-        train_flags=["--set=training.checkpoint_minutes=0.005"],
         BACKEND="slurm",
         JOB_NAME="requeued",
         NUM_NODE=2,
@@ -31,20 +30,28 @@ def test_three_nodes_train_and_a_requeued_job_resumes_from_its_checkpoint(experi
         CLOUD_DATA_DIR=tmp_path / AWKWARD,
         CLOUD_MODEL_DIR=sshd.location(tmp_path / "model"),
     )
-    job, listing = load_record("requeued").handle["id"], tmp_path / "model/.checksums.json"
+    job = load_record("requeued").handle["id"]
 
-    def has_checkpoint():
+    def is_training():
         assert slurm.queue(), experiment.cloud("logs", "requeued")
-        return listing.exists() and "checkpoints/" in listing.read_text()
+        return list(tmp_path.glob("scratch/*/run/checkpoints/step-*"))
 
-    eventually(has_checkpoint, "a checkpoint in the store")
-    assert sorted(path.name.split(".")[1] for path in tmp_path.glob("scratch/*")) == ["node0", "node1", "node2"]
+    def has_restarted():
+        states = slurm.run("squeue", "--noheader", "--format=%T %r").splitlines()
+        if "PENDING None" in states:  # An idle Slurm takes minutes to look at a heterogeneous job again.
+            slurm.run("scontrol", "update", f"job={job}", "StartTime=now", check=False)
+        return set(states) == {"RUNNING None"}
+
+    eventually(is_training, "a first checkpoint")
+    private_folders = [path.name.split(".")[1] for path in tmp_path.glob("scratch/*")]
     slurm.run("scontrol", "requeue", job)
+    assert sorted(private_folders) == ["node0", "node1", "node2"]
+    eventually(has_restarted, "the second start")
     log = experiment.cloud("logs", "requeued", "--follow")
 
     assert "succeeded" in experiment.cloud("status", "requeued"), log
     assert "Restarts=1" in slurm.run("scontrol", "show", "job", job)
-    assert 0 < int(re.search(r"[Rr]esum.*? step (\d+)", log)[1]) < steps
+    assert 0 < int(re.search(r"Resuming at step (\d+)", log)[1]) < steps
     experiment.check_fetched_model("requeued", steps)
     assert os.listdir(tmp_path / "scratch") == []
 
@@ -93,7 +100,12 @@ def test_retries_and_the_outcome_outlive_slurms_memory(slurm, submit, tmp_path, 
 
 
 def test_the_dry_run_is_what_slurm_gets_and_cancel_leaves_nothing(slurm, submit, cloud, tmp_path):
-    sleeps = stand_in(tmp_path / "python", "print('up', flush=True); time.sleep(600)")
+    sleeps = stand_in(
+        tmp_path / "python",
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM]); print('up', flush=True)\n"
+        "signal.sigwait([signal.SIGTERM]); time.sleep(1 + 3 * (os.environ['SLURM_PROCID'] == '1'))\n"
+        f"pathlib.Path('{tmp_path}', 'saved' + os.environ['SLURM_PROCID']).touch(); sys.exit(143)",
+    )
     flags = [sleeps, "--backend=slurm", "--job_name=sleeper", "--num_nodes=3", "--retries=3"]
     shown = submit(*flags, "--dry_run").out
     submit(*flags)
@@ -102,4 +114,5 @@ def test_the_dry_run_is_what_slurm_gets_and_cancel_leaves_nothing(slurm, submit,
     assert "running" in cloud("status", "sleeper").out
     cloud("cancel", "sleeper")
     assert slurm.queue() == [] and processes_of_test(tmp_path) == []
+    assert len(list(tmp_path.glob("saved*"))) == 3  # The slow node had time to save, after its peers had left.
     assert "cancelled" in cloud("status", "sleeper").out
