@@ -74,7 +74,8 @@ class _Loudness:
         nearby = self._around(level, _NEIGHBOURHOOD_SECONDS)
         floor, peak = nearby.min(axis=1), nearby.max(axis=1)
         quiet = level < np.minimum(floor + _PAUSE_DEPTH * (peak - floor), peak - _PAUSE_DECIBELS)
-        runs = np.flatnonzero(np.diff(quiet | self._steady | self._muted, prepend=False, append=False)).reshape(-1, 2)
+        quiet |= self._steady | self._around(self._muted, _SYLLABLE_SECONDS).all(axis=1)  # A dropout is no pause.
+        runs = np.flatnonzero(np.diff(quiet, prepend=False, append=False)).reshape(-1, 2)
         cuts = [0]
         for begin, end in runs.tolist():
             muted = np.flatnonzero(self._muted[begin:end])
@@ -93,8 +94,8 @@ class _Loudness:
         idle = np.append(idle, idle[-1])  # For the samples after the last whole step.
         for begin, end in zip([0, *ends], ends, strict=False):
             active = (begin + np.flatnonzero(~idle[begin:end])).tolist()
-            audible = self._audible[begin:end].sum() >= _SHORTEST_WORD_SECONDS * self._steps_per_second
-            first, stop = (active[0], active[-1] + 1) if active and audible else (begin, begin)
+            audible = (self._audible & ~idle[:-1])[begin:end].sum() >= _SHORTEST_WORD_SECONDS * self._steps_per_second
+            first, stop = (active[0], active[-1] + 1) if audible else (begin, begin)
             span = len(self._samples[begin * self._step : end * self._step])
             yield Segment(start + first * self._step, self._samples[first * self._step : stop * self._step], span)
 

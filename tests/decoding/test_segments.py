@@ -34,8 +34,8 @@ def test_each_burst_lies_whole_in_one_segment_and_long_silence_in_none(seed, flo
     assert found == extents(np.array_split(samples, 137))
     assert sum(span for _, _, span in found) == len(samples)
     assert all(before[1] <= after[0] for before, after in pairwise(found))
-    # Beside digital silence, the step that is partly silent goes too.
-    slack = 0 if floor else STEP
+    # Beside silence as deep as a noise gate's, the step that is partly silent goes too.
+    slack = 0 if floor > 1e-4 else STEP
     kept = [(start, end) for start, end, _ in found if end > start]
     assert len(kept) == len(bursts)
     for (start, end), (first, last) in zip(kept, bursts, strict=True):
@@ -48,6 +48,12 @@ def test_sound_without_pauses_is_cut_but_not_lost():
     parts = list(split_at_pauses([samples], RATE, STEP))
     assert max(len(part.samples) for part in parts) <= MAX_SECONDS * RATE
     assert np.array_equal(np.concatenate([part.samples for part in parts]), samples)
+
+
+def test_a_dropout_does_not_cut_a_word():
+    samples, _ = talk(0, 60, 0, pauses=[0])
+    samples[5 * RATE : 5 * RATE + 3 * STEP] = 0
+    assert extents([samples])[0][1] > 10 * RATE
 
 
 def test_a_short_recording_is_left_whole():
