@@ -31,7 +31,7 @@ class _Settings(DecodingConfig):
     hotword_weight: NonNegativeFloat = DEFAULT_HOTWORD_WEIGHT
 
 
-_DEFAULTS = _Settings()
+_DEFAULTS = _Settings.model_validate({})
 
 
 class _PrefixSearch:

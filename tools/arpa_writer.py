@@ -39,8 +39,9 @@ def arpa_text(estimates: Sequence[Estimate], words: Sequence[str]) -> Iterator[s
     for order, level in enumerate(estimates, 1):
         yield f"\n\n\\{order}-grams:"
         for start in range(0, len(level.kept), _LINES_AT_ONCE):
-            rows = ancestors = start + np.flatnonzero(level.kept[start : start + _LINES_AT_ONCE])
-            spelled = []
+            rows: NDArray[Any] = start + np.flatnonzero(level.kept[start : start + _LINES_AT_ONCE])
+            ancestors = rows
+            spelled: list[Pieces] = []
             for lower in reversed(estimates[1:order]):
                 spelled.insert(0, later_words[lower.ngrams.last_word[ancestors]])
                 ancestors = lower.ngrams.prefix[ancestors]

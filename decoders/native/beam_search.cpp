@@ -3,6 +3,9 @@
 namespace ds2 {
 namespace {
 
+// No word is long past this early, so rivals are left alone and their alignments are summed in full.
+constexpr int32_t kFramesWithoutAPast = 16;
+
 constexpr auto ranks_higher = [](const auto& a, const auto& b) { return a.rank > b.rank; };
 
 float odds(double score, double best) { return std::exp(static_cast<float>(std::max(score - best, -80.0))); }
@@ -174,7 +177,7 @@ void BeamSearch::build_next_beam(const float* frame) {
     Trellis::Step step = symbol == kNone
         ? Trellis::Step{prefix, parents_[prefix], position, extended_shares_[prefix], 1, added.word_hash}
         : Trellis::Step{kNone, prefix, position, 1, 1, added.word_hash};
-    if (crowded_) {
+    if (crowded_ && frame_index_ >= kFramesWithoutAPast) {
       Rivals& rivals = rivals_[mix(TextScorer::future_key(added.cursor), added.recent)];
       if (rivals.count++ == 0) rivals.best = position;
       if (rivals.count > settings_->rivals) {
@@ -278,7 +281,8 @@ Result BeamSearch::result(const Prefix& prefix, double score, const std::vector<
     word_hash = next_word_hash(word_hash, i ? tokens[i - 1].symbol : kNone, tokens[i].symbol);
     // Other alignments write the symbol a little sooner or later, but between its neighbours.
     const int32_t from = i ? tokens[i - 1].start : 0, to = i + 1 < tokens.size() ? tokens[i + 1].end : frame_index_;
-    auto arrival = std::partition_point(arrivals.begin(), arrivals.end(), [&](const Arrival& a) { return a.frame < from; });
+    auto is_earlier = [from](const Arrival& arrival) { return arrival.frame < from; };
+    auto arrival = std::partition_point(arrivals.begin(), arrivals.end(), is_earlier);
     float posterior = 0;
     for (; arrival != arrivals.end() && arrival->frame <= to; ++arrival) {
       if (arrival->word_hash == word_hash) posterior += arrival->probability;

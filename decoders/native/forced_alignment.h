@@ -14,7 +14,9 @@ inline std::vector<int32_t> force_align(const float* log_probs, int64_t frames, 
   if (frames == 0) return {};
   const int64_t states = 2 * static_cast<int64_t>(labels.size()) + 1;
   const int64_t width = std::min(states, std::max<int64_t>(max_cells / frames, 16));
-  auto can_skip_blank = [&](int64_t state) { return state % 2 && state > 1 && labels[state / 2] != labels[state / 2 - 1]; };
+  auto can_skip_blank = [&](int64_t state) {
+    return state % 2 && state > 1 && labels[state / 2] != labels[state / 2 - 1];
+  };
 
   std::vector<int64_t> frames_to_end(states, 0);
   for (int64_t state = states - 3; state >= 0; --state) {

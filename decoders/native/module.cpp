@@ -51,7 +51,8 @@ std::shared_ptr<NgramModel> borrow_kenlm(py::handle model) {
   if (Py_TYPE(model.ptr())->tp_basicsize != sizeof(Object)) return nullptr;
   const auto* object = reinterpret_cast<const Object*>(model.ptr());
   if (object->path != py::object(model.attr("path")).ptr() || !object->model) return nullptr;
-  if (object->model->context_bytes != sizeof(Context) || object->model->vocabulary != object->vocabulary) return nullptr;
+  if (object->model->context_bytes != sizeof(Context)) return nullptr;
+  if (object->model->vocabulary != object->vocabulary) return nullptr;
   return std::make_shared<KenlmModel>(object->model);
 }
 
@@ -117,12 +118,15 @@ std::shared_ptr<SearchSettings> make_settings(
     const Strings& new_words) {
   require(size_t(blank) < spellings.size() && stands_alone.size() == spellings.size(), "the columns do not match");
   require(beam_size > 0 && rivals > 0 && phrases.size() == weights.size(), "impossible settings");
-  TextRules rules{std::move(lexicon), by_character, alpha, beta, unknown_letter_score, {phrases, weights}, Trie(new_words)};
-  return std::make_shared<SearchSettings>(SearchSettings{std::move(spellings), std::move(stands_alone), blank, beam_size,
-                                                        rivals, beam_threshold, cutoff_prob, cutoff_top_n, std::move(rules)});
+  TextRules rules{std::move(lexicon), by_character, alpha, beta, unknown_letter_score,
+                  Hotwords(phrases, weights), Trie(new_words)};
+  return std::make_shared<SearchSettings>(SearchSettings{
+      std::move(spellings), std::move(stands_alone), blank, beam_size, rivals,
+      beam_threshold, cutoff_prob, cutoff_top_n, std::move(rules)});
 }
 
-std::vector<int32_t> align(const Matrix& log_probs, int32_t blank, const std::vector<int32_t>& labels, int64_t max_cells) {
+std::vector<int32_t> align(const Matrix& log_probs, int32_t blank, const std::vector<int32_t>& labels,
+                           int64_t max_cells) {
   require(log_probs.ndim() == 2, "log_probs has the wrong shape");
   const size_t frames = log_probs.shape(0), columns = log_probs.shape(1);
   auto is_column = [&](int32_t label) { return size_t(label) < columns; };
@@ -142,10 +146,13 @@ PYBIND11_MODULE(_deepspeech2_decoder, module) {
         return std::make_shared<PythonModel>(queries);
       }, py::keep_alive<0, 1>())
       .def("score_sentence", &score_sentence)
-      .def("unigram", [](const NgramModel& model, const std::string& word) { return model.unigram(model.index(word)); });
+      .def("unigram", [](const NgramModel& model, const std::string& word) {
+        return model.unigram(model.index(word));
+      });
 
   py::class_<Lexicon, std::shared_ptr<Lexicon>>(module, "Lexicon")
-      .def(py::init([](std::shared_ptr<NgramModel> model, const std::vector<std::string>& words, const Strings& spellings) {
+      .def(py::init([](std::shared_ptr<NgramModel> model, const std::vector<std::string>& words,
+                       const Strings& spellings) {
         require(model && words.size() == spellings.size(), "each word needs a spelling");
         return std::make_shared<Lexicon>(model, words, spellings);
       }), py::keep_alive<1, 2>())

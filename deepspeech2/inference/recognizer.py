@@ -16,7 +16,7 @@ from deepspeech2.data_utils.features import Featurizer
 from deepspeech2.decoders import BeamSearchDecoder, Decoder, GreedyDecoder, Hypothesis, align
 from deepspeech2.decoders.alphabet import LogProbs
 from deepspeech2.decoders.hotwords import Hotwords, as_mapping, read_hotwords
-from deepspeech2.errors import AudioError
+from deepspeech2.errors import AudioError, InputError
 from deepspeech2.files import PathLike
 from deepspeech2.inference.audio_input import Audio, audio_blocks
 from deepspeech2.inference.backends import Backend, open_backend
@@ -188,9 +188,8 @@ class Recognizer:
                 yield job, outputs.pop(job, [])
 
 
-def _normalized(hotwords: Hotwords | os.PathLike[str], bundle: ModelBundle) -> dict[str, float | None]:
-    phrases = read_hotwords(hotwords) if isinstance(hotwords, os.PathLike) else as_mapping(hotwords)
-    return {bundle.text(phrase): weight for phrase, weight in phrases.items()}
+def _normalized(hotwords: Hotwords, bundle: ModelBundle) -> dict[str, float | None]:
+    return {bundle.text(phrase): weight for phrase, weight in as_mapping(hotwords).items()}
 
 
 def _make_decoder(bundle: ModelBundle, hotwords: dict[str, float | None], nbest: int, **options: Any) -> Decoder:
@@ -208,7 +207,7 @@ def load(
     *,
     use_gpu: bool | None = None,
     threads: int | None = None,
-    hotwords: Hotwords | os.PathLike[str] = (),
+    hotwords: Hotwords | PathLike = (),
     hotword_weight: float | None = None,
     nbest: int | None = None,
     num_proc_bsearch: int | None = None,
@@ -219,14 +218,21 @@ def load(
 
     None keeps a stored setting, and `lang_model_path=""` leaves out the stored language model.
     """
+    counts = {"threads": threads, "nbest": nbest, "num_proc_bsearch": num_proc_bsearch, "batch_size": batch_size}
+    for name, count in counts.items():
+        if count is not None and count < 1:
+            raise InputError(f"{name} is {count}. Give a whole number from 1 up.")
     bundle = ModelBundle.open(path)
+    phrases = read_hotwords(hotwords) if isinstance(hotwords, str | os.PathLike) else hotwords or ()
     changes = {key: value for key, value in decoding.items() if value is not None}
     if "lang_model_path" in changes:
         changes["lang_model_path"] = os.fspath(changes["lang_model_path"]) or None
     settings = validate(DecodingConfig, bundle.decoding.model_dump() | changes, lambda _: "decoding")
+    if not settings.lang_model_path and changes.keys() & {"alpha", "beta"}:
+        log.warning("alpha and beta do nothing without a language model. Give one with --lang_model_path.")
     bundle = replace(bundle, decoding=settings)
     options = {} if hotword_weight is None else {"hotword_weight": hotword_weight}
     # The decoder comes first, so that a mistake in its settings is reported before Paddle is imported.
-    decoder = _make_decoder(bundle, _normalized(hotwords or (), bundle), nbest or 1, **options)
+    decoder = _make_decoder(bundle, _normalized(phrases, bundle), nbest or 1, **options)
     featurizer, backend = Featurizer.for_bundle(bundle), open_backend(bundle, use_gpu=use_gpu, threads=threads)
     return Recognizer(bundle, featurizer, backend, decoder, nbest or 1, num_proc_bsearch, batch_size)

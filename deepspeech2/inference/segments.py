@@ -66,7 +66,7 @@ class _Loudness:
         self._audible = self._power > loudest / 10 ** (_FAINTEST_SPEECH_DECIBELS / 10)
         brief = self._decibels(_SYLLABLE_SECONDS)
         at_floor = brief < self._around(brief, _NEIGHBOURHOOD_SECONDS).min(axis=1) + _STEADY_DECIBELS
-        middles = self._around(at_floor, _STEADY_SECONDS).all(axis=1)
+        middles = np.asarray(self._around(at_floor, _STEADY_SECONDS).all(axis=1))
         self._steady = self._around(middles, _STEADY_SECONDS - 2 * _KEPT_PAUSE_SECONDS).any(axis=1)
 
     def pauses(self) -> list[int]:
@@ -90,7 +90,7 @@ class _Loudness:
 
     def segments(self, start: int, ends: list[int]) -> Iterator[Segment]:
         # The steps beside a muted one are partly muted.
-        idle = self._steady | self._around(self._muted, 2 / self._steps_per_second).any(axis=1)
+        idle = np.asarray(self._steady | self._around(self._muted, 2 / self._steps_per_second).any(axis=1))
         idle = np.append(idle, idle[-1])  # For the samples after the last whole step.
         for begin, end in zip([0, *ends], ends, strict=False):
             active = (begin + np.flatnonzero(~idle[begin:end])).tolist()
