@@ -3,6 +3,7 @@
 import logging
 import os
 import shlex
+import weakref
 from contextlib import suppress
 from typing import Any
 
@@ -51,6 +52,7 @@ class _CheckedFileSystem(SFTPFileSystem):
         self.client = paramiko.SSHClient()
         self.client.set_missing_host_key_policy(_RefuseUnknownHost())
         _load_known_hosts(self.client, self.ssh_kwargs.pop("known_hosts"))
+        weakref.finalize(self, self.client.close)  # Or each reconnection would leave a thread and a socket.
         self.client.connect(self.host, **self.ssh_kwargs)
         self.ftp = self.client.open_sftp()
         self.ftp.get_channel().settimeout(_TIMEOUT_SECONDS)

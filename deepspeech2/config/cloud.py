@@ -4,7 +4,7 @@ import math
 import re
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, NonNegativeInt, PositiveInt, model_validator
+from pydantic import AfterValidator, NonNegativeInt, PositiveInt, field_validator, model_validator
 
 from deepspeech2.config.section import Section
 
@@ -104,3 +104,8 @@ class CloudConfig(Section):
     image_pull_secret: Line | None = None
     service_account: Line | None = None
     node_selector: dict[str, str] = {}
+
+    @field_validator("backend", mode="before")
+    @classmethod
+    def _ignore_case(cls, value: object) -> object:
+        return value.strip().lower() if isinstance(value, str) else value

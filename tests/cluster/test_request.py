@@ -152,7 +152,7 @@ def test_the_script_passes_each_variable_on_as_text_and_flags_beat_the_yaml(mani
     )
     (tmp_path / "vocab").write_text("a\nb\n")
     variables = {"TRAIN_MANIFEST": manifest, "DEV_MANIFEST": manifest, "VOCAB_FILE": "vocab", "MEAN_STD_FILE": ""}
-    variables |= {"CLOUD_DATA_DIR": "data", "CLOUD_MODEL_DIR": AWKWARD, "JOB_NAME": "two words", "BACKEND": "slurm"}
+    variables |= {"CLOUD_DATA_DIR": "data", "CLOUD_MODEL_DIR": AWKWARD, "JOB_NAME": "two words", "BACKEND": "Slurm"}
     variables |= {"NUM_GPU": 2, "NUM_NODE": 3, "NUM_PSERVER": 2, "IS_LOCAL": False, "BATCH_SIZE": 48, "MEMORY": "1.5G"}
 
     def run(**changes):

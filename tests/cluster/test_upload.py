@@ -85,9 +85,9 @@ def test_everything_arrives_unchanged_and_only_once(upload, location, manifest, 
     ]
     (tmp_path / "augment.json").write_text(json.dumps(steps))
     (tmp_path / "vocab").write_text("a\nb\n")
-    np.savez(tmp_path / "statistics.npz", mean=np.zeros((161, 1)), std=np.ones((161, 1)))
+    np.savez(tmp_path / "statistics.npz", mean=np.zeros((39, 1)), std=np.ones((39, 1)))
     flags = ["--dev_manifest", dev, "--vocab_file", tmp_path / "vocab", "--mean_std_file", tmp_path / "statistics.npz"]
-    flags += ["--", "--augment_conf_path", tmp_path / "augment.json", "--specgram_type=linear"]
+    flags += ["--", "--augment_conf_path", tmp_path / "augment.json", "--specgram_type=mfcc"]
 
     order = [name.split("/")[0].split("-")[0] for name in sent(upload(location, *flags))]
 
