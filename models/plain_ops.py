@@ -55,7 +55,7 @@ class PlainOps:
     def recur(
         self, inputs: Tensor, lengths: Lengths, weights: Sequence[Tensor], config: ModelConfig, state: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """weights: input [1 or directions, gates, inputs], recurrent [directions, gates, size], bias [directions, gates].
+        """weights: input [1 or ways, gates, inputs], recurrent [ways, gates, size] and bias [ways, gates].
 
         State, in and out, is [2, directions, clips, size]: hidden values, then an LSTM's cells.
         """

@@ -60,7 +60,7 @@ class ColoredNoise(Params):
 
 
 class Codec(Params):
-    codecs: tuple[Literal["mulaw", "mp3", "vorbis"], ...] = Field(("mulaw", "mp3"), min_length=1)
+    codecs: tuple[Literal["mulaw", "mp3", "vorbis"], ...] = Field(default=("mulaw", "mp3"), min_length=1)
 
 
 class Stretch(Params):

@@ -1,7 +1,7 @@
 """The sections that a model carries with it: its features and its layers, with the shapes that follow from them."""
 
 import math
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -18,13 +18,20 @@ GATES = {"simple": 1, "gru": 3, "lstm": 4}
 
 class FeatureConfig(Section):
     specgram_type: Literal["linear", "mfcc", "fbank"] = "fbank"
-    sample_rate: int = Field(16000, ge=4000, le=96000)
-    window_ms: float = Field(20.0, ge=2)
-    stride_ms: float = Field(10.0, ge=1)
+    sample_rate: int = Field(default=16000, ge=4000, le=96000)
+    window_ms: float = Field(default=20.0, ge=2)
+    stride_ms: float = Field(default=10.0, ge=1)
     num_mels: PositiveInt = 40
     target_db: float | None = -20.0
     remove_mean: Literal["none", "clip", "running"] = "none"
     running_mean_seconds: PositiveFloat = 3.0
+
+    @model_validator(mode="before")
+    @classmethod
+    def _usual_window(cls, values: Any) -> Any:
+        """The original's features have 20 ms windows; filter banks usually have 25."""
+        is_fbank = isinstance(values, dict) and values.get("specgram_type", "fbank") == "fbank"
+        return {"window_ms": 25.0} | values if is_fbank else values
 
     @model_validator(mode="after")
     def _windows_overlap(self) -> "FeatureConfig":
@@ -73,7 +80,7 @@ class Convolution(Section):
 
 class ModelConfig(Section):
     convolutions: tuple[Convolution, ...] = Field(
-        (
+        default=(
             Convolution(channels=32, kernel=(5, 5), stride=(2, 2)),
             Convolution(channels=32, kernel=(5, 5), stride=(2, 2)),
         ),

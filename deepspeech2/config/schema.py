@@ -15,7 +15,7 @@ CONFIG_FORMAT_VERSION = 1
 
 class WeightedManifest(Section):
     path: str
-    weight: float = Field(1.0, gt=0, le=1000)  # How many times a pass uses each of its clips.
+    weight: float = Field(default=1.0, gt=0, le=1000)  # How many times a pass uses each of its clips.
 
 
 class DataConfig(Section):
@@ -90,7 +90,7 @@ class DistributedConfig(Section):
 
 
 class Config(Section):
-    format_version: int = Field(CONFIG_FORMAT_VERSION, ge=1, le=CONFIG_FORMAT_VERSION)
+    format_version: int = Field(default=CONFIG_FORMAT_VERSION, ge=1, le=CONFIG_FORMAT_VERSION)
     data: DataConfig = DataConfig()
     text: TextNormalizer = TextNormalizer()
     features: FeatureConfig = FeatureConfig()
@@ -113,5 +113,5 @@ class DecodingConfig(Section):
     alpha: NonNegativeFloat = 0.8
     beta: float = 1.0
     beam_size: PositiveInt = 100
-    cutoff_prob: float = Field(1.0, gt=0, le=1)
+    cutoff_prob: float = Field(default=1.0, gt=0, le=1)
     cutoff_top_n: PositiveInt = 40

@@ -81,5 +81,6 @@ def try_worst_batch(config: Config, learner: Learner, worst: NDArray[np.float64]
         )
     except (MemoryError, OSError) as error:
         raise InputError(
-            f"The largest batch ({len(worst)} clips, {worst.sum():.0f} s) does not fit in memory. {_advice(config, worst)}"
+            f"The largest batch ({len(worst)} clips, {worst.sum():.0f} s) does not fit in memory. "
+            + _advice(config, worst)
         ) from error

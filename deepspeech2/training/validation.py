@@ -20,7 +20,7 @@ from deepspeech2.vocabulary import Vocabulary, ctc_frames_needed
 
 @dataclass(frozen=True)
 class DevScore:
-    loss: float  # For each character, over the clips whose text the model could write.
+    loss: float  # For each character that the vocabulary has.
     words: ErrorCounts
     characters: ErrorCounts
     hypotheses: dict[int, str]
@@ -33,9 +33,10 @@ class DevScore:
 
 def _score_batch(network: DeepSpeech2, vocabulary: Vocabulary, batch: Batch) -> Iterator[tuple[int, str, float, int]]:
     logits, decoder = network(batch.features), GreedyDecoder(vocabulary.symbols)
+    texts = ("".join(filter(vocabulary.__contains__, text)) for text in batch.texts)
     labels = [
-        vocabulary.encode(text) if not vocabulary.unknown(text) and ctc_frames_needed(text) <= length else []
-        for text, length in zip(batch.texts, logits.lengths, strict=True)
+        vocabulary.encode(text) if ctc_frames_needed(text) <= length else []
+        for text, length in zip(texts, logits.lengths, strict=True)
     ]
     losses = network.ops.ctc_losses(logits.final, logits.lengths, labels).tolist()
     for index, log_probs, loss, clip_labels in zip(batch.indices, split_log_probs(logits), losses, labels, strict=True):

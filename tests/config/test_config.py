@@ -28,7 +28,8 @@ def test_anchors_join_and_extends(tmp_path):
     config = load_text(
         tmp_path,
         "extends: tiny\nanchors: {name: &name first, seed: &seed 7}\ndata:\n  train_manifest: train.jsonl\nmodel:\n"
-        "optimizer: {learning_rate: 1e-3}\ntraining:\n  seed: *seed\n  output_model_dir: !join [runs/, *name, '-', *seed]\n",
+        "optimizer: {learning_rate: 1e-3}\n"
+        "training:\n  seed: *seed\n  output_model_dir: !join [runs/, *name, '-', *seed]\n",
     )
     assert (config.training.output_model_dir, config.training.seed) == ("runs/first-7", 7)
     assert (config.optimizer.learning_rate, config.model) == (0.001, load_config("tiny").model)
@@ -84,7 +85,8 @@ def test_any_yaml_is_read_or_refused(pieces):
 
 
 def test_flags_follow_the_conventions():
-    words = "--batch-size 4 --batch_size=6 --is_local=False --use-gru --set model.dropout=0.3 --seed 1 --set training.seed=2"
+    words = "--batch-size 4 --batch_size=6 --is_local=False --use-gru --set model.dropout=0.3 "
+        "--seed 1 --set training.seed=2"
     config = config_from_words([*words.split(), "--adam_learning_rate", "5e-4", "--set", "text.keep=.,"])
     assert (config.data.batch_size, config.distributed.is_local, config.model.rnn_type) == (6, False, "gru")
     assert (config.model.dropout, config.training.seed, config.optimizer.learning_rate) == (0.3, 2, 5e-4)

@@ -137,6 +137,7 @@ def test_weighted_manifests_are_mixed(sample, tmp_path):
 def test_the_originals_features_train_and_transcribe(sample, tmp_path, kind):
     run = train(sample, tmp_path, features__specgram_type=kind, training__max_steps=2)
     recognizer = deepspeech2.load(run)
+    assert recognizer.bundle.features.dimension == {"linear": 161, "mfcc": 39}[kind]
     assert np.exp(recognizer.log_probs(sample / "test0.wav")).sum(axis=1) == pytest.approx(1, abs=1e-4)
 
 

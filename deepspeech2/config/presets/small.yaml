@@ -1,6 +1,5 @@
 # The default: for 20 minutes to many hours of speech on a laptop. Passes and batch length follow the corpus.
 features:
-  window_ms: 25
   remove_mean: clip
 augment:
   steps:

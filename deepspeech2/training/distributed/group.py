@@ -7,8 +7,10 @@ the confirmation, then every rank had finished the work, and it stands.
 
 import json
 import os
+import stat
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
@@ -36,6 +38,15 @@ def host_tensor(values: NDArray[Any]) -> Tensor:
     return paddle.to_tensor(values, place=paddle.CPUPlace())
 
 
+def _open_sockets() -> set[int]:
+    found = set()
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):
+            if stat.S_ISSOCK(os.fstat(descriptor).st_mode):
+                found.add(descriptor)
+    return found
+
+
 def _chunks(flat: Tensor) -> Iterator[Tensor]:
     size = flat.shape[0]
     return (piece(flat, start, min(start + _CHUNK_VALUES, size)) for start in range(0, size, _CHUNK_VALUES))
@@ -46,14 +57,21 @@ class Group:
         self._membership, self.topology, self.rank = membership, membership.topology, membership.rank
         self._position = 0
         self._groups: list[Any] = []  # Broken ones are kept, since their threads may still be busy.
+        self._held_open: list[int] = []
         self._scratch = host_tensor(np.zeros(_CHUNK_VALUES, np.float32))
         self._connect()
 
     def _connect(self) -> None:
         store, size = self._membership.store, self.topology.world_size
         os.environ["PADDLE_TRAINER_ID"] = str(self.rank)
+        for descriptor in self._held_open:
+            os.close(descriptor)
+        before = _open_sockets()
         with signals_held():
             self._groups.append(paddle.base.core.ProcessGroupGloo.create(store, self.rank, size, 1 + len(self._groups)))
+        # Gloo closes its sockets when it times out, and a frozen peer that wakes and writes to one aborts.
+        # A second descriptor keeps each connection up until all ranks have met.
+        self._held_open = [os.dup(descriptor) for descriptor in _open_sockets() - before]
 
     def nccl(self, device_index: int) -> Any:
         paddle.base.core.CommContextManager.set_device_id(device_index)
@@ -85,6 +103,8 @@ class Group:
         self._membership.leave()
 
     def _call(self, collective: str, *arguments: Any) -> None:
+        if self._membership.given_up == self._membership.generation:
+            raise _GlooFailed  # The others already wait on the store; calling gloo would cost another timeout.
         started = time.monotonic()
         try:
             getattr(self._groups[-1], collective)(*arguments, True)
@@ -128,7 +148,7 @@ class Group:
             self._call("all_reduce", target, _SUM)
 
     def reduce(self, flat: Tensor, root: int) -> None:
-        """The root's `flat` becomes the sum of the others'. They send copies, since gloo overwrites what it is given."""
+        """The root's `flat` becomes the sum of the others'. They send copies, since gloo overwrites its input."""
         for chunk in _chunks(flat):
             if self.rank == root:
                 staged = chunk.zero_()

@@ -57,7 +57,9 @@ class Membership:
     def __init__(self, topology: Topology, rank: int, config: DistributedConfig, end: Callable[[Outcome], NoReturn]):
         self.topology, self.rank, self._config, self._end = topology, rank, config, end
         self._host, self._port = split_address(str(config.master))
-        self.generation = 0
+        self.generation = 0  # Of the gloo group.
+        self.given_up: int | None = None  # A generation in which some rank has timed out.
+        self.verdict: Outcome | None = None
         self.store: Any = None
         self._answers, self._joined, self._leaving, self._announced = 0, False, False, False
 
@@ -153,17 +155,19 @@ class Membership:
 
         def post() -> None:
             with suppress(Exception):
-                store = self._open_store(False)
+                store = self._open_store(False) if in_use else self.store
                 if store.add("ending", 1) == 1:
                     store.set("outcome", outcome.to_json())
                 self._see_others_off("told", 3.0 if self._joined else 20.0, store)
 
+        # One connection serves one thread at a time, and the main thread may be in a call.
+        in_use = threading.current_thread() is not threading.main_thread()
         if self.store is not None and not self._announced:
             self._leaving = self._announced = True
             with signals_held():
                 thread = threading.Thread(target=post, daemon=True)
                 thread.start()
-            thread.join(25.0 if self.rank == 0 else 3.0)
+            thread.join(5.0 if self._joined else 25.0)
 
     def _see_others_off(self, key: str, seconds: float, store: Any = None) -> None:
         """Rank 0 holds the store, so it goes last."""
@@ -185,6 +189,8 @@ class Membership:
             while not (outcome or self._leaving):
                 store.add(f"beat/{self.rank}", 1)
                 self._answers += 1
+                if store.add(f"late/{(generation := self.generation)}", 0):
+                    self.given_up = generation
                 for rank, silence in silences.items():
                     beat = store.add(f"beat/{rank}", 0)
                     silence.tick(beat != beats.get(rank) or not self._joined, 2 + 0.1 * len(silences))
@@ -194,8 +200,9 @@ class Membership:
                 )
                 time.sleep(0 if outcome else _BEAT_SECONDS)
         except Exception:  # Paddle raises several types for a lost connection.
-            outcome = self.master_is_gone()
+            outcome, self._announced = self.master_is_gone(), True
         if outcome and not self._leaving:
+            self.verdict = outcome
             self.announce(outcome)
             self._end(outcome)
 
@@ -204,9 +211,8 @@ class Membership:
             self._config.silence_timeout_seconds,
             max((one.seconds for one in silences.values()), default=0),
         )
-        if longest > _SILENCE_AFTER_A_BREAK_SECONDS and (
-            store.add(f"broken/{self.generation}", 0) and not store.add(f"late/{self.generation}", 0)
-        ):
+        is_suspect = longest > _SILENCE_AFTER_A_BREAK_SECONDS and self.given_up != self.generation
+        if is_suspect and store.add(f"broken/{self.generation}", 0):
             limit = _SILENCE_AFTER_A_BREAK_SECONDS
         if longest <= limit:
             return None

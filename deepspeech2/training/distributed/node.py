@@ -69,6 +69,11 @@ def _attempt(config: Config, topology: Topology, stop: StopRequest) -> Outcome:
         # Each trainer sets its own threads; libraries must not start one for every core in each of them.
         environment = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **os.environ}
         codes = supervise(commands, environment, lambda: bool(stop.signal_number), grace_seconds)
+
         # A death seen here is the cause; what the others report is its effect. Of the rest, the chief says most.
-        ranks = sorted(codes, key=lambda rank: (codes[rank] >= 0, codes[rank] == 0, rank != topology.chief_rank))
-        return outcome_of(ranks[0], codes[ranks[0]])
+        def distance_from_cause(rank: int) -> tuple[bool, ...]:
+            code = codes[rank]
+            return code >= 0, code == -signal.SIGABRT, code == 0, rank != topology.chief_rank
+
+        cause = min(codes, key=distance_from_cause)
+        return outcome_of(cause, codes[cause])

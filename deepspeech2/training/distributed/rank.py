@@ -108,10 +108,11 @@ def main() -> None:
     except DeepSpeech2Error as error:
         outcome = Outcome("failed", error.exit_code, str(error))
     except Exception as error:
-        time.sleep(1.5)  # If a peer's death caused this, the heartbeat thread ends us with the better message.
+        time.sleep(2)  # If a peer's death caused this, the heartbeat thread is about to say whose.
         if os.environ.get("DEEPSPEECH2_DEBUG"):
             traceback.print_exc()
-        outcome = Outcome("lost", 1, f"{topology.describe(rank)} failed with {type(error).__name__}: {error}")
+        message = f"{topology.describe(rank)} failed with {type(error).__name__}: {error}"
+        outcome = membership.verdict or Outcome("lost", 1, message)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     membership.announce(outcome)
     _end(outcome_file, outcome)

@@ -1,0 +1,69 @@
+"""Every strategy computes what one process does."""
+
+import shutil
+import signal
+
+import numpy as np
+import pytest
+
+from deepspeech2.data_utils.manifest import read_manifest, write_manifest
+from tests.distributed.jobs import SERVED, assert_nothing_left, ended, job_words, node, one_process, rank_process
+from tests.training.runs import distance, metrics, wait_for_step, weights
+
+
+def assert_quiet(said):
+    assert all(line.startswith(("Training ", "pass ", "Best dev ", "Resuming ")) for line in said.splitlines()), said
+
+
+@pytest.mark.parametrize("flags", [SERVED, ("--trainer_count", 2)], ids=["parameter server", "mirrored"])
+def test_twenty_steps_equal_one_process(sample, host, tmp_path, flags):
+    assert_quiet(ended(host.start(*job_words(sample, tmp_path / "many", *flags, "--max_steps", 20)), 0))
+    alone = one_process(sample, tmp_path / "one", training__max_steps=20)
+    assert distance(tmp_path / "many", alone) < 1e-4
+    for key in ("loss", "gradient_norm", "dev_loss"):
+        expected = [row[key] for row in metrics(alone, key)]
+        assert [row[key] for row in metrics(tmp_path / "many", key)] == pytest.approx(expected, rel=1e-3)
+    assert_nothing_left(host)
+
+
+def test_a_run_moves_between_strategies(sample, host, tmp_path):
+    """With accumulation and a frozen module, and a SIGTERM that reaches only a server."""
+    settings, moved = {"optimizer__accumulate_batches": 2, "training__frozen_modules": ["conv.0"]}, tmp_path / "moved"
+    one_process(sample, moved, training__max_steps=4, **settings)
+    job = host.start(*job_words(sample, moved, "--is_local=False", "--num_pservers", 2, **settings))
+    wait_for_step(moved, 7, job)
+    rank_process(job, 1).send_signal(signal.SIGTERM)
+    assert "Stopped and saved" in ended(job, 143)
+    ended(host.start(*job_words(sample, moved, "--trainer_count", 2, "--max_steps", 33, **settings)), 0)
+    one_process(sample, moved, **settings)
+    assert distance(moved, one_process(sample, tmp_path / "one", **settings)) < 1e-4
+
+
+def test_one_clip_for_two_trainers_keeps_batch_norm_in_step(sample, host, tmp_path):
+    for split in ("train", "dev"):
+        write_manifest(tmp_path / f"manifest.{split}", list(read_manifest(sample / f"manifest.{split}"))[:1])
+    settings = {"model__norm": "batch", "training__num_passes": 5}
+    ended(host.start(*job_words(tmp_path, tmp_path / "many", "--trainer_count", 2, **settings)), 0)
+    assert distance(tmp_path / "many", one_process(tmp_path, tmp_path / "one", **settings)) < 1e-4
+    assert np.abs(weights(tmp_path / "many")["rnn.0.norm.moments"][0]).max() > 0.01
+
+
+def test_servers_skip_steps_that_are_not_finite(sample, host, tmp_path):
+    diverging = {"optimizer__learning_rate": 1e30, "optimizer__name": "sgd"}
+    said = ended(host.start(*job_words(sample, tmp_path, "--is_local=False", **diverging)), 1)
+    assert said.count("is skipped") == 5 and said.count("5 steps in a row") == 1
+    assert all(np.isfinite(values).all() for values in weights(tmp_path).values())
+    assert_nothing_left(host)
+
+
+def test_nodes_with_other_settings_or_data_are_refused(sample, two_hosts, tmp_path):
+    other = shutil.copytree(sample, tmp_path / "other")
+    write_manifest(other / "manifest.train", list(read_manifest(sample / "manifest.train"))[1:])
+    for data, flags, named in (
+        (sample, ("--seed", 5), "training.seed is 5 against 0"),
+        (other, (), "data.train_manifest is 44 clips"),
+    ):
+        first = two_hosts[0].start(*job_words(sample, tmp_path / "run", *node(0)))
+        second = two_hosts[1].start(*job_words(data, tmp_path / "run", *node(1), *flags))
+        assert named in ended(first, 2) and named in ended(second, 2)
+    assert not (tmp_path / "run").exists()
