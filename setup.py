@@ -50,8 +50,8 @@ extras = {
 }
 extras["test"] = [
     *(requirement for requirements in extras.values() for requirement in requirements),
-    *("pytest", "pytest-timeout", "pytest-xdist", "hypothesis", "jiwer", "openai", "playwright", "build"),
-    *("ruff", "mypy", "import-linter", "types-PyYAML", "types-psutil", "pybind11"),
+    *("pytest", "pytest-timeout", "pytest-xdist", "hypothesis", "jiwer", "openai", "playwright"),
+    *("ruff", "mypy", "import-linter", "types-PyYAML", "types-psutil", "pybind11", "wheel"),
 ]
 
 ParallelCompile().install()

@@ -85,8 +85,10 @@ def test_any_yaml_is_read_or_refused(pieces):
 
 
 def test_flags_follow_the_conventions():
-    words = "--batch-size 4 --batch_size=6 --is_local=False --use-gru --set model.dropout=0.3 "
+    words = (
+        "--batch-size 4 --batch_size=6 --is_local=False --use-gru --set model.dropout=0.3 "
         "--seed 1 --set training.seed=2"
+    )
     config = config_from_words([*words.split(), "--adam_learning_rate", "5e-4", "--set", "text.keep=.,"])
     assert (config.data.batch_size, config.distributed.is_local, config.model.rnn_type) == (6, False, "gru")
     assert (config.model.dropout, config.training.seed, config.optimizer.learning_rate) == (0.3, 2, 5e-4)

@@ -10,6 +10,6 @@ augment:
     - {type: colored_noise, params: {min_snr_dB: 15, max_snr_dB: 45}, prob: 0.2}
     - {type: tempo, params: {min_rate: 0.85, max_rate: 1.15}, prob: 0.5}
     - {type: frequency_warp, prob: 0.5}
-    - {type: specaug}
+    - {type: specaug, params: {time_masks_per_second: 2}}
 training:
   num_passes: 80

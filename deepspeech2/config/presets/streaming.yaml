@@ -7,6 +7,8 @@ augment:
   steps:
     - {type: speed, params: {min_speed_rate: 0.88, max_speed_rate: 1.12}, prob: 0.9}
     - {type: colored_noise, params: {min_snr_dB: 15, max_snr_dB: 45}, prob: 0.2}
+    - {type: resample, params: {new_sample_rate: 12000}, prob: 0.25}
+    - {type: resample, params: {new_sample_rate: 8000}, prob: 0.05}
     - {type: volume, params: {min_gain_dBFS: -15, max_gain_dBFS: 15}}
     - {type: frequency_warp, prob: 0.5}
     - {type: specaug}

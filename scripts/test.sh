@@ -1,0 +1,7 @@
+#!/usr/bin/env bash
+# Sets up what it needs, and runs the tests. Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+scripts/setup.sh test
+# One more worker than the two cores that CI has: the cluster tests spend much of their time waiting.
+exec .venv/bin/python -m pytest --numprocesses 3 --dist loadgroup "$@"

@@ -1,0 +1,83 @@
+import contextlib
+import subprocess
+
+import numpy as np
+import pytest
+
+import deepspeech2
+from deepspeech2.bundle import ModelBundle
+from deepspeech2.config import load_config
+from deepspeech2.data_utils.features import Featurizer
+from deepspeech2.data_utils.normalizer import Statistics
+from deepspeech2.models.network import DeepSpeech2
+from deepspeech2.models.plain_ops import PlainOps
+from deepspeech2.models.weights import write_arrays
+from deepspeech2.tools.build_lm import build_lm
+from deepspeech2.vocabulary import Vocabulary
+from tests.support import SAMPLE, command
+
+
+@pytest.fixture(scope="session")
+def streaming_model(made_once):
+    """A small `streaming` run on the synthetic sample, with lm.arpa beside it."""
+
+    def make(folder):
+        smaller = {"model.rnn_layer_size": 96, "model.num_rnn_layers": 2, "training.num_passes": 10}
+        quicker = {
+            "data.batch_seconds": 8,
+            "optimizer.learning_rate": 0.005,
+            "training.threads": 1,
+            "data.num_proc_data": 0,
+        }
+        deepspeech2.train(
+            "streaming", train_manifest=SAMPLE / "manifest.train", output_model_dir=folder, overrides=smaller | quicker
+        )
+        build_lm(SAMPLE / "manifest.train", folder / "lm.arpa", order=2)
+
+    return made_once("streaming-model", make)
+
+
+@pytest.fixture(scope="session")
+def recognizer(streaming_model):
+    return deepspeech2.load(streaming_model, lang_model_path=streaming_model / "lm.arpa", threads=1)
+
+
+@pytest.fixture
+def random_model(tmp_path):
+    """`random_model(**model settings)`: a model folder in which no weight has its starting value."""
+
+    def make(**settings):
+        config = load_config(
+            "streaming", {f"model.{key}": value for key, value in ({"rnn_layer_size": 20} | settings).items()}
+        )
+        bundle = ModelBundle(tmp_path / "random", config.model, config.features, config.text, Vocabulary(" abc"))
+        bundle.write_description()
+        Featurizer(config.features, Statistics(np.full(40, -18.0), np.full(40, 4.0))).save(bundle.folder)
+        random, state = np.random.default_rng(0), DeepSpeech2(config.model, 40, 5, PlainOps()).state_dict()
+        write_arrays(
+            bundle.weights_path,
+            {name: value.numpy() + random.uniform(-0.1, 0.1, value.shape).astype("f") for name, value in state.items()},
+        )
+        return bundle.folder
+
+    return make
+
+
+@contextlib.contextmanager
+def running_server(*flags):
+    """Yields its address. It must stop cleanly, with nothing more to say."""
+    with subprocess.Popen(command("serve", "--port", 0, *flags), stderr=subprocess.PIPE, text=True) as process:
+        try:
+            line = process.stderr.readline()
+            assert line.startswith("Listening on http://127.0.0.1:"), line + process.stderr.read()
+            yield line.split()[-1]
+            process.terminate()
+            assert (process.communicate(timeout=60)[1], process.returncode) == ("", 0)
+        finally:
+            process.kill()
+
+
+@pytest.fixture(scope="session")
+def server(streaming_model):
+    with running_server("--model_path", streaming_model, "--lang_model_path", streaming_model / "lm.arpa") as address:
+        yield address
