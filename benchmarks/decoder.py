@@ -34,7 +34,7 @@ from deepspeech2.machine import usable_cores
 OURS, COMPARED_BEAM_SIZE, WER_ALLOWANCE = "deepspeech2", 100, 0.5
 BEAM_SIZES = {OURS: (10, 25, 100, 400), "flashlight": (10, 25, 100), "pyctcdecode": (10, 25, 100)}
 # Chosen on the tuning speakers. Ours are the defaults.
-PEER_WEIGHTS = {"flashlight": {"lm_weight": 1.5, "word_score": 0.0}, "pyctcdecode": {"alpha": 0.8, "beta": 2.0}}
+PEER_WEIGHTS = {"flashlight": {"lm_weight": 1.5, "word_score": 0.0}, "pyctcdecode": {"alpha": 0.6, "beta": 1.0}}
 SPEED_TARGETS = {"flashlight": 2, "pyctcdecode": 10}
 
 
@@ -88,6 +88,7 @@ def draw(runs: list[Run], audio_seconds: float, path: str) -> None:
         for run in own:
             axes.annotate(str(run.beam_size), (run.seconds, run.wer), xytext=(4, 4), textcoords="offset points")
     axes.set(xscale="log", xlabel=f"CPU seconds for {audio_seconds / 60:.0f} minutes of speech", ylabel="WER, percent")
+    axes.margins(0.08)
     axes.legend(title="points show the beam size")
     figure.savefig(path, dpi=100)
 
