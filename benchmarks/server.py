@@ -88,9 +88,8 @@ def main() -> None:
             with ThreadPoolExecutor(4) as clients:
                 for first in range(0, 1000, 200):
                     list(clients.map(lambda at: upload(port, clips[at % len(clips)], at), range(first, first + 200)))
-                    print(
-                        f"after {first + 200:4} requests: {server.memory_info().rss / 1e6:.0f} MB, {server.num_fds()} open files"
-                    )
+                    megabytes = server.memory_info().rss / 1e6
+                    print(f"after {first + 200:4} requests: {megabytes:.0f} MB, {server.num_fds()} open files")
         finally:
             process.terminate()
         print(process.stderr.read(), end="")

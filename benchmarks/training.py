@@ -94,11 +94,8 @@ def compare(name: str, arguments: argparse.Namespace, folder: Path) -> None:
     lengths = [list(map(len, batch.features)) for batch in batches]
     padding = 1 - sum(map(sum, lengths)) / sum(len(batch) * max(batch) for batch in lengths)
     peer = max((at for at, side in enumerate(sides) if side.startswith("torch")), key=lambda at: speeds[at])
-    print(
-        f"\n{name}: batches of {config.data.batch_seconds:.0f} s with {padding:.1%} padding; {arguments.threads} threads; ",
-        end="",
-    )
-    print(f"best float32 matrix rate {matrix_rate / 1e9:.0f} GFLOP/s")
+    print(f"\n{name}: batches of {config.data.batch_seconds:.0f} s with {padding:.1%} padding; ", end="")
+    print(f"{arguments.threads} threads; best float32 matrix rate {matrix_rate / 1e9:.0f} GFLOP/s")
     for side, speed, peak in zip(sides, speeds, memory, strict=True):
         share = speed * operations_per_audio_second(config) / matrix_rate
         print(
@@ -120,9 +117,8 @@ def measure_waiting(manifest: str, folder: Path) -> None:
     ]
     subprocess.run([sys.executable, "-m", "deepspeech2", "train", *flags], check=True, capture_output=True)
     row = json.loads((folder / "run/metrics.jsonl").read_text().splitlines()[-1])
-    print(
-        f"\ntrain, small, first pass: {row['audio_seconds_per_second']:.0f} audio s/s, {row['data_share']:.1%} waiting for data"
-    )
+    speed, waiting = row["audio_seconds_per_second"], row["data_share"]
+    print(f"\ntrain, small, first pass: {speed:.0f} audio s/s, {waiting:.1%} of the time waiting for data")
 
 
 def main() -> None:

@@ -157,6 +157,8 @@ class Corpus:
                 "%s: left out %d of %d clips. `deepspeech2 check` lists every problem.",
                 *(self.name, findings.skipped.total(), self.listed),
             )
+        if findings.skipped["short"] > max(self.listed / 10, 5):
+            log.warning("if those transcripts are right, lower the time stride in model.convolutions.")
         if not len(self):
             raise InputError(f"{self.name}: has no usable clip. Run `deepspeech2 check` on it.")
         if problem := self.too_many_skipped(0, config):

@@ -54,7 +54,7 @@ class BatchLoader:
             if problem := length_problem(clip, seconds, config, for_training):
                 batch.skipped[index] = problem
                 continue
-            if for_training:
+            if request.pass_index is not None:
                 frames = self._augmenter(
                     samples, np.random.default_rng([config.training.seed, request.pass_index, draw])
                 )

@@ -60,7 +60,7 @@ class Statistics:
     def apply(self, frames: NDArray[np.float32]) -> NDArray[np.float32]:
         # A band that never varied in training would otherwise be multiplied by 1e14 when it does.
         deviation = np.where(self.std < _CONSTANT_BAND, 1, self.std + _EPSILON)
-        return (frames - self.mean.astype(np.float32)) / deviation.astype(np.float32)
+        return np.divide(frames - self.mean.astype(np.float32), deviation, dtype=np.float32)
 
 
 def sample_indices(count: int, wanted: int) -> list[int]:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import resource
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -48,4 +49,7 @@ def free_memory_bytes() -> int:
             usage = dict(zip(words[0::2], words[1::2], strict=False))
             # File cache is given back under pressure; only anonymous memory counts against us.
             free = min(free, int(limit[0]) - int(usage.get("anon", usage.get("total_rss", 0))))
+    address_space = resource.getrlimit(resource.RLIMIT_AS)[0]  # Set by `ulimit -v`.
+    if address_space != resource.RLIM_INFINITY:
+        free = min(free, address_space - psutil.Process().memory_info().vms)
     return max(free, 0)

@@ -178,7 +178,7 @@ class _Recur(paddle.autograd.PyLayer):
         call.kernels.recur(call.cell, call.lengths, weights, *call.saved, call.state)
         output, merged = new_tensor(len(rows), call.config.rnn_output_size)
         if merged.shape[1] < directions * size:
-            np.add(*hidden, out=merged)
+            np.add(hidden[0], hidden[1], out=merged)
         else:
             np.concatenate(hidden, axis=1, out=merged)
         return output

@@ -54,7 +54,7 @@ class Parser(argparse.ArgumentParser):
         return super().parse_known_args(self._respell(sys.argv[1:] if args is None else args), namespace)
 
     def _respell(self, words: Sequence[str]) -> list[str]:
-        respelled = []
+        respelled: list[str] = []
         for index, word in enumerate(words):
             if word == "--":
                 return [*respelled, *words[index:]]

@@ -65,6 +65,11 @@ def dump_config(config: Config) -> str:
     return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
 
 
+def with_absolute_paths(config: Config) -> Config:
+    """So that a stored config means the same from any folder."""
+    return Config.model_validate(_anchor_paths(config.model_dump(mode="json"), Path.cwd()))
+
+
 def parse_assignment(assignment: str) -> tuple[str, Any]:
     """The key and value of `--set KEY=VALUE`."""
     key, equals, text = assignment.partition("=")
@@ -109,7 +114,7 @@ def validate(
 
 def _known_keys(kind: Any, prefix: str = "") -> Iterator[str]:
     if typing.get_origin(kind) is None and isinstance(kind, type) and issubclass(kind, BaseModel):
-        fields = {name: field.annotation for name, field in kind.model_fields.items()}
+        fields: dict[str, Any] = {name: field.annotation for name, field in kind.model_fields.items()}
     else:
         fields = (
             {field.name: field.type for field in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else {}

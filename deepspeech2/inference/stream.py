@@ -115,7 +115,8 @@ class Stream:
         self._samples, self._finished = self._samples + len(samples), last
         if self._resampler:
             samples = self._resampler.resample_chunk(samples, last=last)
-        features, finals = self._features.feed(samples, last), []
+        features = self._features.feed(samples, last)
+        finals: list[Transcript] = []
         while True:
             if self._pause_frames:
                 self._heard.append(features)

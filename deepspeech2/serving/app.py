@@ -44,7 +44,9 @@ def create_app(recognizer: Recognizer, limits: Limits, token: str | None) -> Fas
         with upload_workers, stream_workers:
             yield
 
-    app = FastAPI(lifespan=lifespan, openapi_url=None, exception_handlers={Refusal: _refuse, HTTPException: _refuse})
+    app = FastAPI(lifespan=lifespan, openapi_url=None)
+    for kind in (Refusal, HTTPException):
+        app.add_exception_handler(kind, _refuse)
 
     async def page(request: Request) -> Response:
         file = Path(__file__).with_name(_PAGE_FILES[request.scope["path"]])

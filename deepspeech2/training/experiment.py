@@ -114,6 +114,8 @@ def prepare(config: Config, origin: Origin | None, strategy: Strategy, workers: 
         {
             "data.train_manifest": f"{len(train)} clips with checksum {train.digest}",
             "data.dev_manifest": dev and f"{len(dev)} clips with checksum {dev.digest}",
+            "the sum of data.mean_std_path": config.data.mean_std_path
+            and float(Statistics.load(config.data.mean_std_path, config.features).mean.sum()),
             "the vocabulary in data.vocab_path": config.data.vocab_path
             and repr(Vocabulary.load(config.data.vocab_path)),
         }

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from deepspeech2.config import Config, dump_config
+from deepspeech2.config.loader import with_absolute_paths
 from deepspeech2.errors import DeepSpeech2Error, InputError
 from deepspeech2.files import read_versioned_json, remove_folder, remove_partials, write_json, write_text
 
@@ -100,7 +101,8 @@ class RunFolder:
             self._take_lock()
         remove_partials(self.path)
         remove_partials(self.path / "checkpoints")
-        write_text(self.path / "config.yaml", _CONFIG_HEADER + dump_config(config.updated("training", max_steps=None)))
+        stored = with_absolute_paths(config.updated("training", max_steps=None))
+        write_text(self.path / "config.yaml", _CONFIG_HEADER + dump_config(stored))
         with contextlib.suppress(FileNotFoundError, ValueError):
             for line in (self.path / "metrics.jsonl").read_text().splitlines()[: progress.metric_rows]:
                 self.rows.append(json.loads(line))

@@ -11,6 +11,7 @@ from deepspeech2.config import Config
 from deepspeech2.data_utils.augment import greatest_stretch
 from deepspeech2.data_utils.loader import BatchLoader
 from deepspeech2.data_utils.workers import WorkerPool
+from deepspeech2.errors import DeepSpeech2Error
 from deepspeech2.machine import usable_cores
 from deepspeech2.models.factory import choose_ops
 from deepspeech2.models.runtime import keep_freed_memory, select_device
@@ -58,6 +59,15 @@ def _quiet(silent: bool) -> Iterator[None]:
 
 
 def run_trainer(config: Config, strategy: Strategy, resources: Resources) -> None:
+    try:
+        _run(config, strategy, resources)
+    except MemoryError as error:
+        raise DeepSpeech2Error(
+            "Memory ran out. Lower --batch_size or data.batch_seconds, and run the same command again to resume."
+        ) from error
+
+
+def _run(config: Config, strategy: Strategy, resources: Resources) -> None:
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1, "blas"))
         run = (

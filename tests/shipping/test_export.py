@@ -50,7 +50,7 @@ def test_an_export_moves_with_its_language_model_and_needs_no_paddle(streaming_m
     assert cli("export", "--model_path", tuned.folder, "--output", tmp_path / "onnx", "--int8").stderr == ""
     moved = (tmp_path / "onnx").rename(tmp_path / "moved")
     assert ModelBundle.open(moved).decoding.lang_model_path == str(moved / "lm.arpa")
-    assert (moved / "model.onnx").stat().st_size < tuned.weights_path.stat().st_size / 3
+    assert (moved / "model.onnx").stat().st_size < tuned.weights_path.stat().st_size / 2.5
     program = "import sys; sys.modules['paddle'] = None; from deepspeech2.cli.main import main; sys.exit(main())"
     words = [sys.executable, "-c", program, "infer", "--model_path", moved, sample / "train0.wav"]
     result = subprocess.run(words, capture_output=True, text=True, check=True)

@@ -182,7 +182,8 @@ class Membership:
         return Outcome("lost", 1, f"{self.topology.describe(0)} has died, or the link to it is cut.")
 
     def _beat(self) -> None:
-        beats, silences = {}, {rank: _Silence() for rank in range(1, self.topology.world_size) if self.rank == 0}
+        beats: dict[int, int] = {}
+        silences = {rank: _Silence() for rank in range(1, self.topology.world_size) if self.rank == 0}
         outcome = None
         try:
             store = self._open_store(False)
