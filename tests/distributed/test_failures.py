@@ -88,9 +88,12 @@ def test_ranks_stalled_for_45_seconds_are_waited_for(sample, two_hosts, unbroken
                 stalled[-1][0].send_signal(signal.SIGSTOP)
                 del waiting[folder]
         time.sleep(0.01)
+    # Two trainers sum in another order than one, so their reference is the same job, left in peace.
+    peaceful = two_hosts[0].start(*job_words(sample, tmp_path / "peaceful", "--trainer_count", 2, **LONG))
     for process, wake_at in stalled:
         time.sleep(max(wake_at - time.monotonic(), 0))
         process.send_signal(signal.SIGCONT)
-    for folder, (job, _) in jobs.items():
+    for job in (peaceful, *(job for job, _ in jobs.values())):
         assert "warning" not in ended(job, 0)
-        assert distance(folder, unbroken) < 1e-4
+    assert distance(tmp_path / "1", tmp_path / "peaceful") == 0
+    assert distance(tmp_path / "0", unbroken) < 1e-4
