@@ -89,7 +89,10 @@ class Membership:
             if self.rank == 0:
                 self.store.set("facts", json.dumps(facts))
             require_equal(json.loads(json.dumps(facts)), json.loads(self.store.get("facts")), me, "rank 0")
-            if self.count(f"joined/{self.rank}", 1) > 1 or self.count("ending"):
+            ending = Outcome.from_json(self.store.get("outcome")) if self.count("ending") else None
+            if ending and ending.kind == "failed":  # A quicker rank has already been refused.
+                raise JobEnded(ending)
+            if ending or self.count(f"joined/{self.rank}", 1) > 1:
                 message = f"{me} died and was started again, or two nodes have the same --node_rank."
                 self.announce(Outcome("lost", 1, message))
                 raise JobEnded(Outcome("stale", 1, message))
