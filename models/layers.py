@@ -71,8 +71,13 @@ class RecurrentLayer(Layer):
         self.recurrent_weight = self.uniform_weights([directions, width, size], size, random)
         self.bias = self.weights_from(np.zeros((directions, width)))
 
-    def forward(self, ops: PlainOps, inputs: Tensor, lengths: Lengths, state: Tensor | None) -> tuple[Tensor, Tensor]:
-        weights = (self.input_weight, self.recurrent_weight, self.bias)
+    def forward(
+        self, ops: PlainOps, inputs: Tensor, lengths: Lengths, state: Tensor | None, random: np.random.Generator | None
+    ) -> tuple[Tensor, Tensor]:
+        recurrent = self.recurrent_weight
+        if random and self.config.dropout and self.config.drop_recurrent_weights:
+            recurrent = ops.dropout(recurrent, self.config.dropout, random)
+        weights = (self.input_weight, recurrent, self.bias)
         return ops.recur(self.norm(ops, inputs), lengths, weights, self.config, state)
 
 

@@ -84,7 +84,7 @@ class DeepSpeech2(paddle.nn.Layer):
     def _recur(
         self, index: int, inputs: Tensor, lengths: Lengths, state: Tensor | None, random: np.random.Generator | None
     ) -> tuple[Tensor, Tensor]:
-        output, state = self.rnn[index](self.ops, inputs, lengths, state)
+        output, state = self.rnn[index](self.ops, inputs, lengths, state, random)
         if random and self.config.dropout:
             output = self.ops.dropout(output, self.config.dropout, random)
         return (output + inputs if index and self.config.residual else output), state

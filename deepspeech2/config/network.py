@@ -97,6 +97,7 @@ class ModelConfig(Section):
     lookahead_frames: NonNegativeInt = 0
     norm: Literal["batch", "layer"] = "layer"
     dropout: BelowOne = 0.15
+    drop_recurrent_weights: bool = False  # At the rate of `dropout`.
 
     @property
     def conv_layers(self) -> tuple[Convolution, ...]:

@@ -24,7 +24,7 @@ class Origin:
 
 
 def _with_layers_of(config: Config, model: ModelBundle) -> Config:
-    layers = model.model.model_copy(update={"dropout": config.model.dropout})
+    layers = model.model.model_copy(update=config.model.model_dump(include={"dropout", "drop_recurrent_weights"}))
     return config.model_copy(update={"model": layers, "features": model.features})
 
 

@@ -4,6 +4,9 @@ model:
   num_rnn_layers: 3
   rnn_layer_size: 160
   dropout: 0.2
+  drop_recurrent_weights: true
+optimizer:
+  weight_decay: 0.3
 augment:
   steps:
     - {type: speed, params: {min_speed_rate: 0.88, max_speed_rate: 1.12}, prob: 0.9}
