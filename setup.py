@@ -13,8 +13,9 @@ from setuptools import find_packages, setup
 MAPPED_FOLDERS = ("cloud", "data_utils", "decoders", "models", "tools")
 PADDLE_PACKAGES = {"cpu": "paddlepaddle", "gpu": "paddlepaddle-gpu"}
 
-if not (3, 10) <= sys.version_info[:2] <= (3, 13):
-    sys.exit(f"deepspeech2 needs Python 3.10 to 3.13, and this is {sys.version.split()[0]}.")
+# kenlm does not compile on 3.13.
+if not (3, 10) <= sys.version_info[:2] <= (3, 12):
+    sys.exit(f"deepspeech2 needs Python 3.10 to 3.12, and this is {sys.version.split()[0]}.")
 compiler = shlex.split(os.environ.get("CXX") or sysconfig.get_config_var("CXX") or "c++")[0]
 if not shutil.which(compiler):
     sys.exit(f"deepspeech2 needs a C++ compiler, and {compiler} was not found. Install g++ or clang++, or set CXX.")
@@ -60,7 +61,7 @@ setup(
     version="0.1.0",
     description="Train a DeepSpeech2 speech recogniser on your own recordings, on a laptop or a cluster",
     license="Apache-2.0",
-    python_requires=">=3.10,<3.14",
+    python_requires=">=3.10,<3.13",
     packages=own_packages + [f"deepspeech2.{name}" for name in mapped_packages],
     package_dir={"deepspeech2": "deepspeech2"} | {f"deepspeech2.{name}": name for name in MAPPED_FOLDERS},
     package_data={"": ["py.typed", "presets/*.yaml", "sample/*", "*.html", "*.css", "*.js", "*.sh", "Dockerfile*"]},

@@ -5,15 +5,15 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 extras=${1:-}
 
 fail() { echo "error: $*" >&2; exit 2; }
-supported() { "$1" -c 'import sys; sys.exit(not (3, 10) <= sys.version_info[:2] <= (3, 13))' 2>/dev/null; }
+supported() { "$1" -c 'import sys; sys.exit(not (3, 10) <= sys.version_info[:2] <= (3, 12))' 2>/dev/null; }
 
 find_python() {
   if [[ -n ${PYTHON:-} ]]; then
-    supported "$PYTHON" || fail "deepspeech2 needs Python 3.10 to 3.13, and PYTHON=$PYTHON is $("$PYTHON" -V 2>&1)."
+    supported "$PYTHON" || fail "deepspeech2 needs Python 3.10 to 3.12, and PYTHON=$PYTHON is $("$PYTHON" -V 2>&1)."
     return
   fi
-  for PYTHON in python3 python3.13 python3.12 python3.11 python3.10; do supported "$PYTHON" && return; done
-  fail "deepspeech2 needs Python 3.10 to 3.13, and python3 is $(python3 -V 2>&1). Install one, or set PYTHON."
+  for PYTHON in python3 python3.12 python3.11 python3.10; do supported "$PYTHON" && return; done
+  fail "deepspeech2 needs Python 3.10 to 3.12, and python3 is $(python3 -V 2>&1). Install one, or set PYTHON."
 }
 
 sources=$({ cat setup.py ./*/native/*.{cpp,h}; echo "${DEEPSPEECH2_PADDLE:-cpu} $PWD"; } | cksum)

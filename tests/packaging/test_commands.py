@@ -56,7 +56,7 @@ def test_a_terminal_gets_a_progress_bar(sample, tmp_path):
 
 @pytest.mark.parametrize(
     ("variable", "value", "named"),
-    [("CXX", "no-such-compiler", "C++ compiler"), ("PYTHON", "false", "Python 3.10 to 3.13")],
+    [("CXX", "no-such-compiler", "C++ compiler"), ("PYTHON", "false", "Python 3.10 to 3.12")],
 )
 def test_setup_names_what_is_missing(tmp_path, variable, value, named):
     for name in ("setup.py", "models", "decoders"):
