@@ -61,6 +61,8 @@ class Augmenter:
         self._on_samples: list[tuple[float, Callable[..., Samples]]] = []
         self._on_frames: list[tuple[float, Callable[..., Frames]]] = []
         for step in (step for step in config.steps if step.prob):
+            if step.type == "frequency_warp" and featurizer.config.specgram_type == "mfcc":
+                continue  # Cepstra have no frequency axis.
             params = step.typed_params()
             if step.type in _FEATURE_EFFECTS:
                 effect = partial(_FEATURE_EFFECTS[step.type], params, featurizer.config.stride_ms / 1000)

@@ -23,6 +23,8 @@ class PlainOps:
     def __init__(self, mixed_precision: bool = False) -> None:
         # bfloat16 has the range of float32, so it needs no loss scaling.
         self._product_type = "bfloat16" if mixed_precision else "float32"
+        # Left empty, as Paddle's own layers leave it: cuDNN sizes it on first use.
+        self._rnn_random_state = paddle.nn.Layer().create_variable(dtype=paddle.base.core.VarDesc.VarType.UINT8)
 
     def _lowered(self, tensor: Tensor) -> Tensor:
         return tensor if self._product_type == "float32" else tensor.astype(self._product_type)
@@ -73,7 +75,7 @@ class PlainOps:
             [state[0], state[1]] if config.rnn_type == "lstm" else [state[0]],
             listed,
             paddle.to_tensor(lengths, "int32"),
-            paddle.zeros([1], "uint8"),
+            self._rnn_random_state,
             0.0,
             config.bidirectional,
             inputs.shape[1],

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import Message
 
-from deepspeech2.data_utils.audio import probe_audio
+from deepspeech2.data_utils.audio import open_recording
 from deepspeech2.errors import AudioError
 from deepspeech2.inference.formats import to_cues, to_srt, to_vtt
 from deepspeech2.inference.recognizer import Recognizer
@@ -86,8 +86,10 @@ def _transcribe(recognizer: Recognizer, audio: BinaryIO, limits: Limits, abandon
 
     check(0)
     try:
-        if probe_audio(audio, name="the upload").duration > limits.max_audio_seconds:
-            raise too_long(limits)
+        # Decodes no further than the limit, however long a small, highly compressed file turns out to be.
+        with open_recording(audio, 0.0, limits.max_audio_seconds + 1, "the upload") as recording:
+            if recording.count_samples() > limits.max_audio_seconds * recording.sample_rate:
+                raise too_long(limits)
         audio.seek(0)
         (result,) = recognizer.transcribe_many([audio], progress=check)
         if isinstance(result, AudioError):
