@@ -5,10 +5,8 @@ augment:
   steps:
     - {type: speed, params: {min_speed_rate: 0.88, max_speed_rate: 1.12}, prob: 0.9}
     - {type: colored_noise, params: {min_snr_dB: 15, max_snr_dB: 45}, prob: 0.2}
-    - {type: resample, params: {new_sample_rate: 12000}, prob: 0.25}
-    - {type: resample, params: {new_sample_rate: 8000}, prob: 0.05}
     - {type: frequency_warp, prob: 0.5}
-    - {type: specaug, params: {time_masks_per_second: 2}}
+    - {type: specaug}
 training:
   auxiliary_ctc_weight: 0.3
   average_decay: 0.998
