@@ -54,6 +54,9 @@ class ErrorSurface:
         fewest = int(self.errors.min())
         tolerated = min(fewest + math.isqrt(fewest) // 2, max(self.present_errors, fewest))
         good = np.argwhere(self.errors <= tolerated)
+        # `best/` was picked by its greedy errors on such clips, so alpha 0 must win by more than noise.
+        with_language_model = good[np.asarray(self.alphas)[good[:, 0]] > 0]
+        good = with_language_model if len(with_language_model) else good
         smoothed = gaussian_filter(self.errors.astype(float), 1.0, mode="nearest")[tuple(good.T)]
         # Differences of a fraction of one error mean nothing, so distance from the centre settles them.
         distances = np.hypot(*(good - good.mean(axis=0)).T)

@@ -162,6 +162,12 @@ def test_tune_stores_weights_that_move_with_the_model(run, an4_model, an4_manife
     assert errors(clips, tuned.transcribe_many(clips)).rate == result["error_rate"] < min(result["error_rates"][0])
 
 
+@pytest.mark.parametrize(("errors_without", "row"), [(10, 1), (5, 0)])
+def test_tune_turns_the_language_model_off_only_for_a_clear_gain(errors_without, row):
+    errors = np.array([[errors_without], [11], [30]])
+    assert ErrorSurface([0, 0.5, 1], [0], errors, 13, 350, "wer").choose() == (row, 0)
+
+
 def test_tune_takes_the_middle_of_the_good_region():
     errors = np.full((9, 9), 30)
     errors[1:6, 3:8] = 16
