@@ -3,20 +3,18 @@
 import math
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from deepspeech2.config import Config, FeatureConfig, ModelConfig
 from deepspeech2.config.schema import WeightedManifest
-from deepspeech2.data_utils.audio import read_audio
 from deepspeech2.data_utils.corpus import Corpus
-from deepspeech2.data_utils.features import Featurizer, Frames
+from deepspeech2.data_utils.feature_statistics import measure_statistics
+from deepspeech2.data_utils.features import Featurizer
 from deepspeech2.data_utils.normalizer import Statistics, sample_indices
 from deepspeech2.data_utils.sampler import Sampler
-from deepspeech2.data_utils.workers import parallel_map
-from deepspeech2.errors import AudioError, InputError
+from deepspeech2.errors import InputError
 from deepspeech2.progress import log
 from deepspeech2.text import TextNormalizer, describe_character, is_unspaced
 from deepspeech2.training.origin import Origin
@@ -64,23 +62,14 @@ def _choose_vocabulary(origin: Origin, train: Corpus) -> Vocabulary:
     return Vocabulary([*known, *new])
 
 
-def _raw_features(train: Corpus, featurizer: Featurizer, index: int) -> Frames:
-    try:
-        return featurizer.raw(read_audio(train[index], featurizer.config.sample_rate))
-    except AudioError:  # The loader names it.
-        return np.zeros((0, featurizer.config.dimension), np.float32)
-
-
 def _choose_featurizer(origin: Origin, train: Corpus, workers: int) -> Featurizer:
     config = origin.config
     featurizer = Featurizer.for_bundle(origin.model) if origin.model else Featurizer(config.features)
     if config.data.mean_std_path and not origin.progress:
         featurizer.statistics = Statistics.load(config.data.mean_std_path, config.features)
     elif not origin.model:
-        chosen = sample_indices(len(train), _STATISTICS_CLIPS)
-        featurizer.statistics = Statistics.measure(
-            parallel_map(partial(_raw_features, train, featurizer), chosen, workers)
-        )
+        clips = (train[index] for index in sample_indices(len(train), _STATISTICS_CLIPS))
+        featurizer.statistics = measure_statistics(featurizer, clips, workers)  # The loader names unreadable ones.
     return featurizer
 
 
