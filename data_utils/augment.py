@@ -1,5 +1,6 @@
 """Applies a config's augmentation steps: first those on samples, then those on features, each group in order."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -33,6 +34,28 @@ def frequency_warp(params: kinds.Stretch, _: float, frames: Frames, random: np.r
     return _interpolate_rows(frames.T, np.interp(np.arange(top + 1), [0, pivot, top], [0, moved, top])).T
 
 
+def time_warp(params: kinds.TimeWarp, frame_seconds: float, frames: Frames, random: np.random.Generator) -> Frames:
+    """Hurries some syllables and draws others out. The clip keeps its length and both of its ends."""
+    steps = len(frames) - 1
+    if not steps:
+        return frames
+    spans = math.ceil(steps / max(params.span_ms / 1000 / frame_seconds, 1))
+    knots = 1 + random.uniform(-params.rate_change, params.rate_change, spans + 1)
+    positions = np.cumsum(np.interp(np.linspace(0, spans, steps), np.arange(spans + 1), knots))
+    return _interpolate_rows(frames, np.concatenate([[0], positions * steps / positions[-1]]))
+
+
+def contrast(params: kinds.Contrast, _: float, frames: Frames, random: np.random.Generator) -> Frames:
+    """Sharpens or flattens the peaks, as a clearer or duller voice would."""
+    return frames * np.float32(random.uniform(params.min_gain, params.max_gain))
+
+
+def reverse_mix(params: kinds.ReverseMix, _: float, frames: Frames, random: np.random.Generator) -> Frames:
+    """Blends in the clip played backwards: interference that is shaped like speech, yet says nothing."""
+    share = np.float32(random.uniform(0, params.share))
+    return frames * (1 - share) + np.roll(frames[::-1], random.integers(len(frames)), axis=0) * share
+
+
 def spec_augment(
     params: kinds.SpecAugment, frame_seconds: float, frames: Frames, random: np.random.Generator
 ) -> Frames:
@@ -51,6 +74,9 @@ def spec_augment(
 _FEATURE_EFFECTS: dict[str, Callable[..., Frames]] = {
     "tempo": tempo,
     "frequency_warp": frequency_warp,
+    "time_warp": time_warp,
+    "contrast": contrast,
+    "reverse_mix": reverse_mix,
     "specaug": spec_augment,
 }
 

@@ -53,6 +53,8 @@ class DeepSpeech2(paddle.nn.Layer):
     def forward(self, features: Features, random: np.random.Generator | None = None) -> Logits:
         """Each clip is [frames, feature_size]. `random` turns dropout and the auxiliary output on."""
         hidden, lengths = self._convolve(features)
+        if random and self.config.dropout and self.config.drop_conv_output:
+            hidden = self.ops.dropout(hidden, self.config.dropout, random)
         middle = None
         for index in range(len(self.rnn)):
             hidden, _ = self._recur(index, hidden, lengths, None, random)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from deepspeech2.config.section import Section, Share
 
@@ -68,6 +68,20 @@ class Stretch(Params):
     max_rate: Rate = 1.1
 
 
+class TimeWarp(Params):
+    rate_change: float = Field(default=0.3, ge=0, le=0.9)
+    span_ms: PositiveFloat = 250.0
+
+
+class Contrast(Params):
+    min_gain: PositiveFloat = 0.8
+    max_gain: PositiveFloat = 1.2
+
+
+class ReverseMix(Params):
+    share: float = Field(default=0.3, ge=0, lt=0.5)
+
+
 class SpecAugment(Params):
     frequency_masks: NonNegativeInt = 2
     frequency_share: Share = 0.15
@@ -87,6 +101,9 @@ PARAMS_BY_TYPE: dict[str, type[Params]] = {
     "codec": Codec,
     "tempo": Stretch,
     "frequency_warp": Stretch,
+    "time_warp": TimeWarp,
+    "contrast": Contrast,
+    "reverse_mix": ReverseMix,
     "specaug": SpecAugment,
 }
 

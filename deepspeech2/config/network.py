@@ -97,7 +97,9 @@ class ModelConfig(Section):
     lookahead_frames: NonNegativeInt = 0
     norm: Literal["batch", "layer"] = "layer"
     dropout: BelowOne = 0.15
-    drop_recurrent_weights: bool = False  # At the rate of `dropout`.
+    # Both at the rate of `dropout`.
+    drop_conv_output: bool = False
+    drop_recurrent_weights: bool = False
 
     @property
     def conv_layers(self) -> tuple[Convolution, ...]:

@@ -24,7 +24,8 @@ class Origin:
 
 
 def _with_layers_of(config: Config, model: ModelBundle) -> Config:
-    layers = model.model.model_copy(update=config.model.model_dump(include={"dropout", "drop_recurrent_weights"}))
+    dropout = config.model.model_dump(include={"dropout", "drop_conv_output", "drop_recurrent_weights"})
+    layers = model.model.model_copy(update=dropout)
     return config.model_copy(update={"model": layers, "features": model.features})
 
 

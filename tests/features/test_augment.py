@@ -5,7 +5,7 @@ import pytest
 import soundfile
 
 from deepspeech2.config import AugmentStep, load_config
-from deepspeech2.config.augment import SpecAugment, Stretch
+from deepspeech2.config.augment import Contrast, ReverseMix, SpecAugment, Stretch, TimeWarp
 from deepspeech2.data_utils import audio_effects, augment
 from deepspeech2.data_utils.features import Featurizer, mean_power
 from deepspeech2.errors import InputError
@@ -88,6 +88,28 @@ def test_feature_effects():
     rows, columns = ~masked.any(axis=1), ~masked.any(axis=0)
     assert 0 < rows.sum() <= 36 and 0 < columns.sum() <= 12
     np.testing.assert_array_equal(masked, ramp * ~(rows[:, None] | columns))
+
+
+@pytest.mark.parametrize("length", [1, 2, 26, 300])
+def test_a_time_warp_keeps_the_order_and_the_ends(length):
+    ramp = np.arange(length, dtype=np.float32)[:, None]
+    for seed in range(20):
+        warped = augment.time_warp(TimeWarp(rate_change=0.3), 0.01, ramp, np.random.default_rng(seed))
+        assert (warped.shape, warped.dtype) == (ramp.shape, np.float32)
+        np.testing.assert_allclose(warped[[0, -1]], ramp[[0, -1]], atol=1e-4)
+        rates = np.diff(warped[:, 0])
+        assert ((rates > 0.7 / 1.3) & (rates < 1.3 / 0.7)).all()
+        assert length < 300 or np.ptp(rates) > 0.2
+
+
+def test_contrast_and_reverse_mix():
+    random, ramp = np.random.default_rng(0), np.arange(1, 51, dtype=np.float32)[:, None]
+    np.testing.assert_array_equal(augment.contrast(Contrast(min_gain=2, max_gain=2), 0.01, ramp, random), 2 * ramp)
+    mixed = augment.reverse_mix(ReverseMix(share=0.3), 0.01, ramp, random)
+    assert mixed.dtype == np.float32 and mixed.sum() == pytest.approx(ramp.sum())
+    # A share s of the reversed ramp leaves a slope of 1 - 2s, except where it wraps round.
+    slope = np.median(np.diff(mixed[:, 0]))
+    assert 0.4 <= slope < 1 and np.isclose(np.diff(mixed[:, 0]), slope, atol=1e-4).sum() >= 48
 
 
 def test_the_originals_file_replaces_the_presets_steps(tmp_path):

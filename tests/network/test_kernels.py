@@ -23,7 +23,7 @@ ODD_SIZES = {
     "dropout": 0.2,
 }
 VARIANTS = {
-    "lstm": {"rnn_type": "lstm", "norm": "batch", "drop_recurrent_weights": True},
+    "lstm": {"rnn_type": "lstm", "norm": "batch", "drop_recurrent_weights": True, "drop_conv_output": True},
     "gru": {"rnn_type": "gru", "norm": "layer", "merge": "concat"},
     "shared simple": {"rnn_type": "simple", "norm": "batch", "merge": "concat", "residual": False},
     "unshared simple": {"rnn_type": "simple", "norm": "layer", "share_rnn_weights": False},
