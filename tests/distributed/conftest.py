@@ -12,6 +12,14 @@ from tests.support import command, unavailable
 from tests.training.runs import wait_until
 
 
+def namespaces_of(pid):
+    """Of every thread: a dying process keeps its file locks until the last one ends, which may not be the main one."""
+    with contextlib.suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with contextlib.suppress(OSError):
+                yield os.readlink(f"/proc/{pid}/task/{thread}/ns/net")
+
+
 class Host:
     def __init__(self):
         self._holder = subprocess.Popen(["unshare", "--net", "sleep", "infinity"])
@@ -32,12 +40,8 @@ class Host:
 
     def processes(self):
         """All that runs on this host, other than its keeper."""
-        namespace, found = os.readlink(f"/proc/{self.pid}/ns/net"), []
-        for process in psutil.process_iter():
-            with contextlib.suppress(OSError):
-                if process.pid != self.pid and os.readlink(f"/proc/{process.pid}/ns/net") == namespace:
-                    found.append(process)
-        return found
+        namespace = os.readlink(f"/proc/{self.pid}/ns/net")
+        return [each for each in psutil.process_iter() if each.pid != self.pid and namespace in namespaces_of(each.pid)]
 
     def close(self):
         for process in [*self.processes(), self._holder]:
