@@ -31,13 +31,17 @@ class Mix(Layer):
         trained: Sequence[Tensor],
         lengths: Lengths,
         random: np.random.Generator | None,
+        views: int = 1,
     ) -> Tensor:
-        """From `DeepSpeech2.mixed_layers` to [total frames, size]. `random` turns the masks on."""
+        """From `DeepSpeech2.mixed_layers` to [total frames, size]. `random` turns the masks on.
+
+        The batch holds the same clips `views` times over, so what is stored of them is mixed only once.
+        """
         config, frozen = self.config, len(self.config.frozen_mixed_layers)
         factors = paddle.nn.functional.softmax(self.shares * MIX_SHARPNESS, axis=0) / self.moments[1]
         hidden = -(self.moments[0] * factors).sum(axis=0)
         if frozen:
-            hidden = ops.mix(stored, factors[:frozen]) + hidden
+            hidden = paddle.concat([ops.mix(stored[: len(stored) // views], factors[:frozen]) + hidden] * views)
         for index, layer in enumerate(trained, frozen):
             hidden = layer * factors[index] + hidden
         if random and (share := config.channel_mask_share):

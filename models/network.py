@@ -70,9 +70,13 @@ class DeepSpeech2(paddle.nn.Layer):
         """What the encoder's frozen layers make of each clip. Training stores it, so that they run only once."""
         return features if self.frozen is None else list(map(self.frozen, features))
 
-    def run_trained_layers(self, clips: Features, random: np.random.Generator | None = None) -> Logits:
-        """The rest of `forward`, from the output of `run_frozen_layers`."""
-        hidden, lengths = self._convolve(clips) if self.encoder is None else self._encode(clips, random)
+    def run_trained_layers(self, clips: Features, random: np.random.Generator | None = None, views: int = 1) -> Logits:
+        """The rest of `forward`, from the output of `run_frozen_layers`.
+
+        The batch comes out `views` times over, each time with other masks and dropout.
+        """
+        clips = [*clips] * views
+        hidden, lengths = self._convolve(clips) if self.encoder is None else self._encode(clips, random, views)
         if random and self.config.dropout and self.config.drop_conv_output:
             hidden = self.ops.dropout(hidden, self.config.dropout, random)
         middle = None
@@ -101,13 +105,13 @@ class DeepSpeech2(paddle.nn.Layer):
         """All that a model's files hold, the frozen layers' weights included."""
         return dict(self.state_dict()) | (self.frozen.weights if self.frozen else {})
 
-    def _encode(self, clips: Features, random: np.random.Generator | None) -> tuple[Tensor, Lengths]:
+    def _encode(self, clips: Features, random: np.random.Generator | None, views: int) -> tuple[Tensor, Lengths]:
         assert self.encoder is not None
         if self.mix is None:
             (top,), lengths = self.encoder(clips, random)
             return top, lengths
         stored, trained, lengths = self.mixed_layers(clips, random)
-        return self.mix(self.ops, stored, trained, lengths, random), lengths
+        return self.mix(self.ops, stored, trained, lengths, random, views), lengths
 
     def mixed_layers(
         self, clips: Features, random: np.random.Generator | None = None

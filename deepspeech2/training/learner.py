@@ -50,7 +50,7 @@ class Learner:
         list of symbol ids. `random` draws the dropout.
         """
         config, ops, views = self._config, self.network.ops, self._config.views
-        logits, labels = self.network.run_trained_layers([*features] * views, random), labels * views
+        logits, labels = self.network.run_trained_layers(features, random, views), labels * views
         objective = loss = ops.ctc_losses(logits.final, logits.lengths, labels).sum()
         if logits.middle is not None:
             share = config.auxiliary_ctc_weight
