@@ -25,7 +25,7 @@ def add_arguments(parser: Parser) -> None:
         "--top",
         type=positive_int,
         metavar="N",
-        help="Give the N best hits, even unlikely ones. Default: all with a score of 0.5 or more.",
+        help="Give the N best hits, even unlikely ones. Default: all with a score of 0.6 or more.",
     )
     add_model_flags(parser)
     add_channel_flag(parser)
