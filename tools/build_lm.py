@@ -26,6 +26,7 @@ from deepspeech2.decoders import kneser_ney
 from deepspeech2.decoders.arpa import MAX_ORDER
 from deepspeech2.decoders.arpa_writer import arpa_text
 from deepspeech2.decoders.language_model import SPACE_TOKEN
+from deepspeech2.decoders.lm_blend import blended
 from deepspeech2.text.marks import in_symbols
 from deepspeech2.text.normalizer import DEFAULT_NORMALIZER, TextNormalizer, is_unspaced
 from deepspeech2.text.orthography import TEXTS_SAMPLED, casing_advice, fitted_to_corpus
@@ -133,10 +134,15 @@ def build_lm(
     return summary
 
 
-def write_arpa(sentences: Iterable[str], path: PathLike, order: int, unit: Unit, spaces: bool) -> None:
-    """`build_lm` for sentences that are normalised already, and a file in a folder of our own."""
+def write_arpa(
+    sentences: Iterable[str], path: PathLike, order: int, unit: Unit, spaces: bool, favoured: int = 0
+) -> None:
+    """`build_lm` for sentences that are normalised already, and a file in a folder of our own.
+
+    The first `favoured` sentences count for as much as the whole text does.
+    """
     with atomic_write(path, "wb") as file:
-        _write(file, _estimate(sentences, [0] * order, unit, spaces)[1], ".arpa")
+        _write(file, _estimate(sentences, [0] * order, unit, spaces, favoured)[1], ".arpa")
 
 
 def _fitted_to_text(normalizer: TextNormalizer, lines: Iterator[Line]) -> tuple[TextNormalizer, Iterator[Line]]:
@@ -152,7 +158,7 @@ def _fitted_to_text(normalizer: TextNormalizer, lines: Iterator[Line]) -> tuple[
 
 
 def _estimate(
-    sentences: Iterable[str], thresholds: Sequence[int], unit: Unit, spaces: bool
+    sentences: Iterable[str], thresholds: Sequence[int], unit: Unit, spaces: bool, favoured: int = 0
 ) -> tuple[LanguageModelSummary, Iterable[str]]:
     """A model with an order for each of `thresholds`, and its ARPA text in parts."""
     order = len(thresholds)
@@ -165,6 +171,9 @@ def _estimate(
         log.warning(f"there are no {len(orders)}-grams to keep, so the model has order {len(orders) - 1}.")
         orders.pop()
     estimates = kneser_ney.estimate(orders, thresholds[: len(orders)])
+    if favoured:
+        end = np.flatnonzero(tokens == kneser_ney.SENTENCE_END)[favoured - 1] + 1
+        estimates = blended(estimates, tokens[:end])
     sentence_count = int(orders[0].count[kneser_ney.SENTENCE_START])
     summary = LanguageModelSummary(
         unit,

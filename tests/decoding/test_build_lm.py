@@ -13,7 +13,7 @@ from deepspeech2.base.errors import InputError
 from deepspeech2.decoders import kneser_ney
 from deepspeech2.text.normalizer import TextNormalizer
 from deepspeech2.tools import build_lm as build_lm_module
-from deepspeech2.tools.build_lm import build_lm
+from deepspeech2.tools.build_lm import build_lm, write_arpa
 from tests.decoding.making import ENGLISH, SENTENCES, kenlm_model, language_model
 from tests.support import cli
 
@@ -65,6 +65,26 @@ def test_each_context_sums_to_one(prune, tmp_path):
     model = kenlm_model(str(language_model(tmp_path, random_sentences(0), order=4, prune=prune)))
     words = ["<unk>", "</s>", *(word for word in WORDS if word in model)]
     for context in ("", "w0", "w0 w1", "w0 w0 w0", "w40 w2", "unheard"):
+        last_scores = [list(model.full_scores(f"{context} {word}", eos=False))[-1][0] for word in words]
+        assert sum(10**score for score in last_scores) == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("order", [2, 3, 5])
+def test_a_blend_is_the_mean_of_its_two_models_and_sums_to_one(order, tmp_path):
+    # The first sentence gives the part every word, so that a model of it alone has the same vocabulary.
+    part = [" ".join(WORDS), *random_sentences(1)[:40]]
+    whole = part + [sentence.replace("w0", "w9") for sentence in random_sentences(2)]
+    for name, sentences, favoured in ("part", part, 0), ("whole", whole, 0), ("blend", whole, len(part)):
+        write_arpa(sentences, tmp_path / f"{name}.arpa", order, "word", True, favoured)
+    models = [kenlm_model(str(tmp_path / f"{name}.arpa")) for name in ("part", "whole", "blend")]
+    for sentence in whole[1::20]:
+        of_part, of_whole, of_blend = (10 ** np.array([s[0] for s in model.full_scores(sentence)]) for model in models)
+        assert of_blend == pytest.approx((of_part + of_whole) / 2, rel=1e-4)
+
+    write_arpa(whole[1:], tmp_path / "few.arpa", order, "word", True, favoured=3)
+    model = kenlm_model(str(tmp_path / "few.arpa"))
+    words = ["<unk>", "</s>", *(word for word in WORDS if word in model)]
+    for context in ("", "w0", "w9 w1", "w0 w0 w0", "w40 w2", "unheard"):
         last_scores = [list(model.full_scores(f"{context} {word}", eos=False))[-1][0] for word in words]
         assert sum(10**score for score in last_scores) == pytest.approx(1, abs=1e-4)
 

@@ -46,18 +46,20 @@ def build_language_models(
     if own:
         yield from _models_of(own, "the transcripts", bundle, folder / "own")
     if more:
-        yield from _models_of(own + more, "all the text", bundle, folder / "all")
+        yield from _models_of(own + more, "all the text", bundle, folder / "all", favoured=len(own))
 
 
-def _models_of(sentences: list[str], source: str, bundle: ModelBundle, stem: Path) -> Iterator[tuple[str, Path]]:
+def _models_of(
+    sentences: list[str], source: str, bundle: ModelBundle, stem: Path, favoured: int = 0
+) -> Iterator[tuple[str, Path]]:
     text = "\n".join(sentences)
     has_spaces, unspaced = " " in bundle.vocabulary, is_unspaced(text)
     has_words = has_spaces and not unspaced
     if has_words:
-        write_arpa(sentences, path := stem.with_suffix(".word.arpa"), _WORD_ORDER, "word", has_spaces)
+        write_arpa(sentences, path := stem.with_suffix(".word.arpa"), _WORD_ORDER, "word", has_spaces, favoured)
         yield f"a word {_WORD_ORDER}-gram of {source}", path
     if not has_words or len(text) <= _MOST_CHARACTERS_FOR_LETTERS:
         order = _UNSPACED_ORDER if unspaced else _LETTER_ORDER
         spellings = (in_symbols(sentence, bundle.vocabulary) for sentence in sentences)
-        write_arpa(spellings, path := stem.with_suffix(".char.arpa"), order, "char", has_spaces)
+        write_arpa(spellings, path := stem.with_suffix(".char.arpa"), order, "char", has_spaces, favoured)
         yield f"a character {order}-gram of {source}", path
