@@ -75,7 +75,7 @@ def _adjusted_counts(orders: list[Ngrams], index: int) -> Ids:
     ngrams = orders[index]
     if index == len(orders) - 1:
         return ngrams.count
-    longer = orders[index + 1]
+    longer = orders[index + 1]  # A blend's part has a count of 0 for the n-grams that only the whole text has.
     continuations = np.bincount(longer.suffix[longer.count > 0], minlength=len(ngrams.count)).astype(np.int32)
     # Nothing comes before <s>, so those keep their counts. <s> itself is never predicted.
     return np.where(ngrams.opens_sentence, ngrams.count, continuations) if index else continuations
