@@ -105,6 +105,8 @@ class OptimizerConfig(Section):
 class TrainingConfig(Section):
     output_model_dir: str | None = None
     init_model_path: str | None = None
+    init_only_encoder: bool = False
+    """Take only the pretrained encoder from `init_model_path`. The layers above it start from nothing."""
     frozen_modules: tuple[str, ...] = ()
     """Layers that are not trained, such as `conv`, `rnn.0` or `encoder.layers.6`."""
     num_passes: PositiveInt | None = None

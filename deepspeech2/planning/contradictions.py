@@ -93,6 +93,8 @@ def check_nothing_is_overruled(request: TrainingRequest, config: Config) -> None
     """A starting model or an encoder fixes layers and features. It goes before a preset, but not before the user."""
     if config.features.is_for_encoder and not config.model.encoder:
         raise InputError(f"{config.features.specgram_type} features come with --encoder. Choose linear, mfcc or fbank.")
+    if config.training.init_only_encoder and not (config.training.init_model_path and config.model.encoder):
+        raise InputError("training.init_only_encoder needs --init_model_path: a model with a pretrained encoder.")
     if config.features.is_for_encoder and config.data.mean_std_path:
         raise InputError("A pretrained encoder normalises its own features. Leave --mean_std_path out.")
     asked, final = _model_settings(request.config), _model_settings(config)

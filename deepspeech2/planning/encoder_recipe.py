@@ -4,7 +4,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from itertools import islice
 from operator import getitem
 from typing import Any
@@ -170,8 +170,25 @@ def with_decay_for(config: Config, seconds: float) -> Config:
     """The preset's weight decay is for a small corpus. A longer epoch gets less a step, and so as much in all."""
     if config.preset != _PRESET or not config.model.has_mix or seconds <= _SMALL_CORPUS_SECONDS:
         return config
-    share = math.sqrt(_SMALL_CORPUS_SECONDS / seconds)  # Steps grow with the square root, since batches do.
-    return config.updated("optimizer", weight_decay=round(share * config.optimizer.weight_decay, 3))
+    return config.updated("optimizer", weight_decay=round(_decay_share(seconds) * config.optimizer.weight_decay, 3))
+
+
+def resized(config: Config, seconds: float, new_seconds: float) -> Config:
+    """A final config for so many `seconds` of speech, as it would be for `new_seconds`. A user's values scale too."""
+    encoder, passes, batch_seconds = config.model.encoder, config.training.num_passes, config.data.batch_seconds
+    assert encoder and passes
+
+    def change(rule: Callable[[float], float]) -> float:
+        return rule(new_seconds) / rule(seconds)
+
+    config = config.updated("training", num_passes=max(round(passes * change(partial(passes_for, encoder=encoder))), 1))
+    config = config.updated("data", batch_seconds=batch_seconds and round(batch_seconds * change(batch_seconds_for), 1))
+    return config.updated("optimizer", weight_decay=round(config.optimizer.weight_decay * change(_decay_share), 3))
+
+
+def _decay_share(seconds: float) -> float:
+    """Steps grow with the square root of the audio, since batches do."""
+    return math.sqrt(min(_SMALL_CORPUS_SECONDS / seconds, 1))
 
 
 def batch_seconds_for(seconds: float) -> float:

@@ -95,7 +95,7 @@ def final_config(request: TrainingRequest, checkpoint: ModelBundle | None = None
         config = _with_error_rate_type(sized_for(config, corpus.seconds), corpus)
         if not checkpoint and not request.gives("optimizer.weight_decay"):
             config = encoder_recipe.with_decay_for(config, corpus.seconds)
-        if heard and not checkpoint:
+        if heard and not checkpoint and not config.training.init_only_encoder:
             config = _for_a_later_round(config, _heard_share(heard, corpus.clips), request)
     if vocabulary := given_vocabulary(config):
         config = config.model_copy(update={"text": config.text.fitted_to(vocabulary)})

@@ -8,12 +8,12 @@ from deepspeech2.data_utils.manifest import Utterance
 from deepspeech2.planning.duration import estimated_seconds
 from deepspeech2.project.history import Round
 from deepspeech2.project.material import Material
+from deepspeech2.recipe.student import Lesson
 
 # Seconds of work for each second of audio, beside the network's. Measured on a laptop-class processor.
 _READING_AND_DECODING = 0.008
 _TELLING_SPEAKERS = 0.02
 _TUNING = 0.15  # Of the dev set, which is decoded many times.
-_RAW_PASS_SHARE = 0.3  # A round on raw audio takes this share of the epochs.
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,11 @@ def estimate(config: Config, material: Material, draft_seconds: float, last: Rou
 
     learning = estimated_seconds(config, train, dev, new_clips) + _TUNING * dev
     if raw and raw_rounds:
-        training = estimated_seconds(config, _RAW_PASS_SHARE * (train + raw), _RAW_PASS_SHARE * dev)
+        lesson = Lesson(config, max(train, 1), raw)
         learning += estimated_seconds(config, 0, 0, new_raw) - idle
-        learning += raw_rounds * (training + _READING_AND_DECODING * raw + _TUNING * dev)
+        learning += lesson.estimated_seconds(lesson.suits_a_fresh_start(None), dev)
+        learning += (raw_rounds - 1) * lesson.estimated_seconds(False, dev)
+        learning += raw_rounds * (_READING_AND_DECODING * raw + _TUNING * dev)
     unheard = min(new_raw, draft_seconds) if config.model.encoder else draft_seconds
     per_second = _READING_AND_DECODING + _TELLING_SPEAKERS * bool(material.settings.speakers)
     return Estimate(learning, estimated_seconds(config, 0, 0, unheard) - idle + per_second * draft_seconds)

@@ -35,7 +35,8 @@ class Round(Section):
     unreadable: tuple[str, ...] = ()  # Errors.
     unfinished_recordings: int = 0  # That labelling had no time for.
     place: str = ""  # A digest of the paths that its labels and settings name.
-    minutes: float | None = None  # For its training job.
+    minutes: float | None = None  # For its training jobs.
+    is_fresh: bool = False  # Whether its student starts from the encoder alone.
 
 
 class Record(Section):

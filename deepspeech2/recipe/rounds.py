@@ -1,11 +1,10 @@
 """`train --raw`: the model labels recordings that have no text, learns from the sure parts, and does so again.
 
-RUN/recipe/round-N/   the round's labels.jsonl, and its training run while that is under way
+RUN/recipe/round-N/   the round's labels.jsonl, and its training runs while those are under way
 RUN/recipe/before/    the model as it was before it learned from raw audio
 """
 
 import gc
-import math
 import os
 import shutil
 from collections.abc import Iterator
@@ -16,20 +15,14 @@ from deepspeech2.base.files import atomic_folder, link_or_copy, remove_folder
 from deepspeech2.base.progress import log
 from deepspeech2.base.run_folder import RunFolder
 from deepspeech2.bundle import CARD_FILE, ModelBundle
-from deepspeech2.config import Config
-from deepspeech2.config.request import TrainingRequest
-from deepspeech2.config.schema import WeightedManifest
 from deepspeech2.recipe.finishing import Finisher
 from deepspeech2.recipe.ledger import Ledger, Round, digest_of
 from deepspeech2.recipe.raw_labels import RawLabeller
+from deepspeech2.recipe.student import LABELS_FILE, LAST_JOB_FOLDER, Lesson, train_student
 from deepspeech2.text.normalizer import counted, printable
 from deepspeech2.tools.labelling.guess import REASONS
 from deepspeech2.tools.recordings import recordings_in
-from deepspeech2.training.job import run_job
 
-# A round starts from a trained model, so it takes this share of the first job's epochs, and of its learning rate.
-_PASS_SHARE, _RATE_SHARE = 0.3, 0.5
-_LEAST_TRUE_SHARE = 0.25  # Of each epoch. Among much raw audio, the transcribed clips are drawn more often.
 _LEAST_USEFUL_SHARE = 0.01  # Of the transcribed audio. Fewer labels than that are not worth a round.
 _LABELLING_SHARE = 0.45  # Of the time that is left.
 _SHORTEST_JOB_SECONDS = 10
@@ -51,8 +44,10 @@ def learn_from_raw(run: RunFolder, finisher: Finisher, ledger: Ledger) -> list[s
         if round_.place != place:  # It is new, or its files have moved since it was labelled.
             _remove_weights(folder)
             log.info(f"Round {len(ledger.record.rounds)}: labelling {counted(len(recordings), 'raw recording')}.")
-            round_ = labeller.label(run.best, folder / "labels.jsonl", round_, ledger.deadline(_LABELLING_SHARE))
-            round_ = round_.model_copy(update={"place": place, "minutes": _minutes_for(round_, finisher, ledger)})
+            round_ = labeller.label(run.best, folder / LABELS_FILE, round_, ledger.deadline(_LABELLING_SHARE))
+            minutes = _minutes_for(round_, finisher, ledger)
+            is_fresh = len(ledger.record.rounds) == 1 and _lesson(round_, run, finisher).suits_a_fresh_start(minutes)
+            round_ = round_.model_copy(update={"place": place, "minutes": minutes, "is_fresh": is_fresh})
             ledger.note_round(round_)
             gc.collect()  # The teacher's memory is needed for training.
         ledger.note_round(_learn(round_, folder, run, finisher, ledger))
@@ -75,7 +70,7 @@ def _next_round(run: RunFolder, finisher: Finisher, ledger: Ledger) -> Round | N
 
 
 def _minutes_for(round_: Round, finisher: Finisher, ledger: Ledger) -> float | None:
-    """Of the round's training job. Where there was no time to label everything, one round takes all that is left."""
+    """Of the round's training. Where there was no time to label everything, one round takes all that is left."""
     if ledger.record.minutes is None:
         return None
     rounds_left = finisher.config.training.raw_rounds - len(ledger.record.rounds) + 1
@@ -83,17 +78,18 @@ def _minutes_for(round_: Round, finisher: Finisher, ledger: Ledger) -> float | N
     return max(share * ledger.seconds_left - ledger.record.longest_tuning_seconds, _SHORTEST_JOB_SECONDS) / 60
 
 
+def _lesson(round_: Round, run: RunFolder, finisher: Finisher) -> Lesson:
+    learned = ModelBundle.open(run.best).provenance
+    true_seconds = 3600 * ((learned.train_hours or 0) - (learned.raw_hours or 0))
+    return Lesson(finisher.config, max(true_seconds, 1), round_.used_seconds or 0)
+
+
 def _learn(round_: Round, folder: Path, run: RunFolder, finisher: Finisher, ledger: Ledger) -> Round:
     """Train on the round's labels, and keep the result unless it is worse on the dev set."""
-    teacher, raw_seconds = ModelBundle.open(run.best), round_.used_seconds or 0
-    true_seconds = 3600 * ((teacher.provenance.train_hours or 0) - (teacher.provenance.raw_hours or 0))
-    if raw_seconds <= _LEAST_USEFUL_SHARE * true_seconds:
+    teacher, lesson = ModelBundle.open(run.best), _lesson(round_, run, finisher)
+    if lesson.raw_seconds <= _LEAST_USEFUL_SHARE * lesson.true_seconds:
         return round_.model_copy(update={"outcome": "nothing_sure"})
-    run_job(_request(finisher.config, run.best, folder, raw_seconds / max(true_seconds, 1), round_.minutes))
-    gc.collect()
-    student = RunFolder(folder).best
-    if not ModelBundle.open(student).provenance.step:
-        student = RunFolder(folder).latest  # No epoch beat the start greedily. With a language model, it still may.
+    student = train_student(lesson, run.best, folder, round_.is_fresh, round_.minutes)
     after = ledger.timed(finisher.finish, student, ledger.deadline(1))
     if not after.is_no_worse_than(round_.before):
         return round_.model_copy(update={"after": after, "outcome": "worse"})
@@ -101,32 +97,12 @@ def _learn(round_: Round, folder: Path, run: RunFolder, finisher: Finisher, ledg
         _publish(teacher, ledger.folder / "before")
     origin = teacher.provenance.model_dump(include={"started_from", "starting_licence"})
     model = ModelBundle.open(student)
-    provenance = model.provenance.model_copy(update=origin | {"raw_hours": round(raw_seconds / 3600, 4)})
+    amounts = ModelBundle.open(RunFolder(folder).latest).provenance.model_dump(include={"train_clips", "train_hours"})
+    amounts["raw_hours"] = round(lesson.raw_seconds / 3600, 4)
+    provenance = model.provenance.model_copy(update=origin | amounts)
     _publish(replace(model, provenance=provenance), run.best)
     ledger.note_tuned(ModelBundle.open(run.best))
     return round_.model_copy(update={"after": after, "outcome": "kept"})
-
-
-def _request(config: Config, start: Path, folder: Path, raw_to_true: float, minutes: float | None) -> TrainingRequest:
-    """The run's own settings, for a short run from `start` on the transcripts and the labels together."""
-    more_often = max(raw_to_true * _LEAST_TRUE_SHARE / (1 - _LEAST_TRUE_SHARE), 1)
-    manifests = [
-        WeightedManifest(path=manifest.path, weight=min(round(more_often * manifest.weight, 2), 1000))
-        for manifest in config.data.train_manifest
-    ]
-    manifests.append(WeightedManifest(path=str(folder.absolute() / "labels.jsonl")))
-    config = config.updated("data", train_manifest=tuple(manifests), vocab_path=None, mean_std_path=None)
-    rates = config.optimizer.model_dump(include={"learning_rate", "encoder_learning_rate"}, exclude_none=True)
-    config = config.updated("optimizer", **{key: _RATE_SHARE * rate for key, rate in rates.items()})
-    config = config.updated(
-        "training",
-        output_model_dir=str(folder),
-        init_model_path=str(start.absolute()),
-        num_passes=math.ceil(_PASS_SHARE * (config.training.num_passes or 1)),
-        minutes=minutes,
-        keep_checkpoints=1,
-    )
-    return TrainingRequest(config=config, given_keys=("preset", "augment", "optimizer", "training"))
 
 
 def _publish(model: ModelBundle, target: Path) -> None:
@@ -149,10 +125,10 @@ def _folder_of(round_: Round, ledger: Ledger) -> Path:
 
 def _remove_weights(folder: Path) -> None:
     """A round's labels, settings and report stay."""
-    run = RunFolder(folder)
-    for path in (*run.model_folders, run.checkpoints_folder):
-        if path.is_dir():
-            remove_folder(path)
+    for run in (RunFolder(folder / LAST_JOB_FOLDER), RunFolder(folder)):
+        for path in (*run.model_folders, run.checkpoints_folder):
+            if path.is_dir():
+                remove_folder(path)
 
 
 def _summary(run: RunFolder, finisher: Finisher, ledger: Ledger) -> Iterator[str]:

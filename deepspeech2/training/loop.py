@@ -74,7 +74,8 @@ class Loop:
         experiment, training = self.experiment, self.experiment.config.training
         # On a dev set that it has heard, the starting model would win unfairly. --max_steps may end before any epoch.
         is_fair = experiment.dev and not experiment.heard_dev_clips and not training.max_steps
-        if training.init_model_path and is_fair and not (self.progress.step or self.progress.best_score):
+        is_fine_tuning = training.init_model_path and not training.init_only_encoder
+        if is_fine_tuning and is_fair and not (self.progress.step or self.progress.best_score):
             self._score_the_start()
         while not self._is_over:
             if self._train_pass():

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import asdict
+from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
@@ -161,12 +162,18 @@ def _load_weights(
     """Returns the optimiser's state, which is empty unless the run goes on with its schedule."""
     if start.model and progress.updates:
         return restore(learner, start.model, experiment.config.optimizer)
-    if start.model:
+
+    def start_from_encoder(weights: dict[str, Array], folder: Path) -> None:
+        assign(learner.network, weights, folder, keep=learner.network.state_dict().keys() - weights)
+        standardize_mix(learner, load, len(experiment.train))
+
+    if start.model and experiment.config.training.init_only_encoder:
+        weights = start.model.read_weights()
+        start_from_encoder({name: weights[name] for name in weights if name.startswith("encoder.")}, start.model.folder)
+    elif start.model:
         start_from(learner.network, experiment.vocabulary, start.model)
     elif (source := start.plan.encoder) and experiment.config.model.encoder:
-        weights = source.read_encoder(experiment.config.model.encoder)
-        assign(learner.network, weights, source.folder, keep=learner.network.state_dict().keys() - weights)
-        standardize_mix(learner, load, len(experiment.train))
+        start_from_encoder(source.read_encoder(experiment.config.model.encoder), source.folder)
     learner.restart_average()
     return {}
 

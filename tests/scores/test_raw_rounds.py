@@ -10,10 +10,11 @@ import soundfile
 import deepspeech2
 from benchmarks.noises import noise
 from deepspeech2.bundle import ModelBundle
+from deepspeech2.config import load_config
 from deepspeech2.data_utils.audio.reading import read_audio
 from deepspeech2.data_utils.heard import Heard
 from deepspeech2.data_utils.manifest import Utterance, read_manifest, write_manifest
-from deepspeech2.recipe import rounds
+from deepspeech2.recipe import rounds, student
 from deepspeech2.recipe.finishing import DevRates, Finisher
 from deepspeech2.tools.labelling.guess import Guess
 from tests.pretrained.making import whisper_folder
@@ -127,12 +128,12 @@ def test_a_resumed_round_equals_an_unbroken_one(corpus, folder, tmp_path, dev_ra
     dev_rates(0.5, 0.4, 0.5, 0.4)
     deepspeech2.train(output_model_dir=unbroken, raw=corpus / "raw/talk.wav", overrides=settings)
 
-    def stop_after_a_step(request, run_job=rounds.run_job):
+    def stop_after_a_step(request, run_job=student.run_job):
         run_job(request.updated("training", max_steps=1))
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(rounds, "run_job", stop_after_a_step)
+        patch.setattr(student, "run_job", stop_after_a_step)
         deepspeech2.train(output_model_dir=folder, raw=corpus / "raw/talk.wav", overrides=settings)
     folder = folder.rename(tmp_path / "moved") if is_moved else folder
     deepspeech2.train(output_model_dir=folder, overrides=settings)
@@ -186,3 +187,38 @@ def test_the_pretrained_recipe_ends_by_tuning_once(run, corpus, tmp_path):
         ModelBundle.open(tmp_path / "run").decoding.lang_model_path
     )
     assert "6-gram" not in run(*words).err
+
+
+@pytest.mark.slow
+def test_a_fresh_student_needs_only_its_teacher_and_resumes_exactly(run, corpus, tmp_path, dev_rates, monkeypatch):
+    data = "--train_manifest", corpus / "manifest.train", "--dev_manifest", corpus / "manifest.dev"
+    words = "train", *data, *BRIEF, "--rnn_layer_size=8", "--encoder", whisper_folder(tmp_path / "encoder")
+    folder, settings = tmp_path / "run", {"training.tune": False, "training.raw_rounds": 1}
+    run(*words, f"--set=data.store_dir={tmp_path / 'store'}", "--set=training.tune=false", "--output_model_dir", folder)
+    shutil.rmtree(tmp_path / "encoder")
+    unbroken, teacher = shutil.copytree(folder, tmp_path / "unbroken"), ModelBundle.open(folder).read_weights()
+    monkeypatch.setattr("deepspeech2.tools.labelling.teachers.guess_of", lambda _: Guess("one two", 0.9))
+    dev_rates(0.5, 0.4, 0.5, 0.4)
+    deepspeech2.train(output_model_dir=unbroken, raw=corpus / "raw/talk.wav", overrides=settings)
+
+    def stop_in_the_last_job(request, run_job=student.run_job):
+        if request.config.training.init_only_encoder:
+            return run_job(request)
+        run_job(request.updated("training", max_steps=1))
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(student, "run_job", stop_in_the_last_job)
+        deepspeech2.train(output_model_dir=folder, raw=corpus / "raw/talk.wav", overrides=settings)
+    deepspeech2.train(output_model_dir=folder, overrides=settings)
+    assert weights(folder) == weights(unbroken) != weights(folder / "recipe/before")
+
+    first, last = (load_config(folder / "recipe/round-1" / job / "config.yaml") for job in (".", "on-transcripts"))
+    assert first.training.init_only_encoder and len(first.data.train_manifest) == 2
+    assert [manifest.path for manifest in last.data.train_manifest] == [str(corpus / "manifest.train")]
+    assert not list((folder / "recipe/round-1").rglob("*.safetensors"))
+    model, before = ModelBundle.open(folder), ModelBundle.open(folder / "recipe/before").provenance
+    assert model.provenance.train_hours == pytest.approx(before.train_hours + model.provenance.raw_hours, abs=2e-4)
+    learned = model.read_weights()
+    assert all(np.array_equal(learned[name], teacher[name]) for name in teacher if name.startswith("encoder."))
+    assert not np.array_equal(learned["mix.moments"], teacher["mix.moments"])  # Measured anew, on the labels too.
