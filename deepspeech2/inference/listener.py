@@ -32,6 +32,16 @@ _READ_AHEAD_RECORDINGS = 256
 _SHORT_CLIP_SECONDS, _PADDING_SECONDS = 2.0, 0.2
 
 
+@dataclass(frozen=True)
+class Clip:
+    """The blocks of a recording that someone has cut already, as in a manifest. A hesitation does not cut it again."""
+
+    blocks: Iterable[Samples]
+
+    def __iter__(self) -> Iterator[Samples]:
+        return iter(self.blocks)
+
+
 @dataclass(eq=False)
 class Recording:
     """One recording on its way through the batches."""
@@ -112,9 +122,11 @@ class Listener:
         batch = Batch()
         waiting: list[tuple[Recording, Passage]] = []
         for blocks in recordings:
-            recording = Recording()
+            recording, cutting = Recording(), self.cutting
+            if isinstance(blocks, Clip) and not cutting.joins_clip:
+                cutting = replace(cutting, clip_pause_seconds=LONG_PAUSE_SECONDS)
             try:
-                for passage in find_passages(blocks, rate, longest, self.speech_threshold, self.cutting):
+                for passage in find_passages(blocks, rate, longest, self.speech_threshold, cutting):
                     if batch.seconds >= read_ahead_seconds or len(batch.finished) >= _READ_AHEAD_RECORDINGS:
                         yield self._filled(batch, waiting)
                         batch, waiting = Batch(), []

@@ -24,7 +24,7 @@ from deepspeech2.inference import decoding
 from deepspeech2.inference.acoustic import AcousticModel
 from deepspeech2.inference.alignment.aligner import Aligner
 from deepspeech2.inference.alignment.script import Script
-from deepspeech2.inference.listener import Batch, Heard, Listener, Recording
+from deepspeech2.inference.listener import Batch, Clip, Heard, Listener, Recording
 from deepspeech2.inference.stream import PAUSE_SECONDS, Stream
 from deepspeech2.speech.detector import SPEECH_THRESHOLD, check_threshold
 from deepspeech2.speech.diariser import Diariser
@@ -128,9 +128,9 @@ class Recognizer:
         parts: defaultdict[object, list[Transcript]] = defaultdict(list)
         readings: deque[_Reading] = deque()  # Of the recordings that are under way.
 
-        def read(audio: Audio | Iterator[Samples]) -> Iterator[Samples]:
+        def read(audio: Audio | Iterator[Samples]) -> Iterable[Samples]:
             readings.append(self._reading(audio, sample_rate, channel))
-            return readings[-1].blocks
+            return _marked_if_clip(audio, readings[-1].blocks)
 
         for batch in _reported(self._listener.batches(map(read, recordings)), progress):
             for heard, transcript in zip(batch.passages, self._decode_many(batch.passages), strict=True):
@@ -151,7 +151,7 @@ class Recognizer:
         Those passages lack what takes the whole recording: punctuation and speakers.
         """
         parts, reading = [], self._reading(audio, sample_rate, channel)
-        for batch in self._listener.batches([reading.blocks], _PROMPT_READ_AHEAD_SECONDS):
+        for batch in self._listener.batches([_marked_if_clip(audio, reading.blocks)], _PROMPT_READ_AHEAD_SECONDS):
             for heard in batch.passages:
                 parts.append(self._decode(heard))
                 report(parts[-1])
@@ -174,7 +174,8 @@ class Recognizer:
     ) -> Iterator[list[LogProbs] | AudioError]:
         """What `transcribe_many` would decode, for callers that decode it many times. Silence gives an empty list."""
         outputs: defaultdict[object, list[LogProbs]] = defaultdict(list)
-        for batch in self._listener.batches(self._blocks(audio, None, channel) for audio in recordings):
+        blocks = (_marked_if_clip(audio, self._blocks(audio, None, channel)) for audio in recordings)
+        for batch in self._listener.batches(blocks):
             for heard in batch.passages:
                 outputs[heard.recording].append(heard.log_probs)
             for recording in batch.finished:
@@ -303,6 +304,10 @@ class Recognizer:
             return list(map(self._decode, passages))
         with ThreadPoolExecutor(self.num_proc_bsearch or usable_cores()) as pool:
             return list(pool.map(self._decode, passages))
+
+
+def _marked_if_clip(audio: object, blocks: Iterator[Samples]) -> Iterable[Samples]:
+    return Clip(blocks) if isinstance(audio, Utterance) and (audio.manifest or audio.duration) else blocks
 
 
 def _reported(batches: Iterable[Batch], progress: Progress | None) -> Iterator[Batch]:

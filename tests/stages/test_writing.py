@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
+import soundfile
 
 from deepspeech2.base.errors import InputError
 from deepspeech2.data_utils.audio.reading import read_audio
-from deepspeech2.data_utils.manifest import read_manifest
+from deepspeech2.data_utils.manifest import Utterance, read_manifest, write_manifest
 from deepspeech2.stages.written_form import read_replacements
 from tests.decoding.making import misheard, spoken
 from tests.support import SAMPLE
@@ -76,3 +77,12 @@ def test_an_absurd_replacement_list_is_refused(tmp_path, name, text, complaint):
     (path := tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=complaint):
         read_replacements(path)
+
+
+def test_a_hesitation_cuts_a_recording_but_not_a_manifests_clip(scripted, tmp_path):
+    soundfile.write(path := tmp_path / "hesitant.wav", np.concatenate([CLIP, np.zeros(16000), CLIP]), 16000)
+    write_manifest(tmp_path / "manifest", [Utterance(str(path), "yes yes")])
+    (clip,) = read_manifest(tmp_path / "manifest")
+    for audio, passages in ((path, 2), (Utterance(str(path)), 2), (clip, 1)):
+        assert len(next(scripted([spoken("yes")] * 2).segment_log_probs([audio]))) == passages
+        assert scripted([spoken("yes")] * 2).transcribe(audio).text.split() == ["yes"] * passages
