@@ -36,9 +36,9 @@ class Estimate:
     backoff: NDArray[np.float32] | None = None  # The highest order has none.
 
 
-def peak_bytes(tokens: int, order: int) -> int:
-    """An upper bound, reached if no n-gram above the first order is repeated."""
-    return tokens * (50 + 26 * (order - 1))
+def peak_bytes(tokens: int, order: int, is_blended: bool = False) -> int:
+    """An upper bound, reached if no n-gram above the first order is repeated. A blend holds three estimates."""
+    return tokens * (20 + 62 * (order - 1) if is_blended else 50 + 26 * (order - 1))
 
 
 def count_ngrams(tokens: Ids, vocabulary_size: int, order: int) -> list[Ngrams]:
@@ -53,9 +53,14 @@ def count_ngrams(tokens: Ids, vocabulary_size: int, order: int) -> list[Ngrams]:
     return orders
 
 
-def _extend(lower: Ngrams, tokens: Ids, ending_at: Ids, vocabulary_size: int) -> tuple[Ngrams, Ids]:
+def longer_ngrams(tokens: Ids, ending_at: Ids, vocabulary_size: int) -> tuple[Ids, NDArray[np.int64]]:
+    """Where the n-grams of the next order end, and a key for each that sorts by its prefix and then its last word."""
     positions = np.flatnonzero((ending_at[:-1] >= 0) & (tokens[1:] != SENTENCE_START)).astype(np.int32) + 1
-    keys = ending_at[positions - 1].astype(np.int64) * vocabulary_size + tokens[positions]
+    return positions, ending_at[positions - 1].astype(np.int64) * vocabulary_size + tokens[positions]
+
+
+def _extend(lower: Ngrams, tokens: Ids, ending_at: Ids, vocabulary_size: int) -> tuple[Ngrams, Ids]:
+    positions, keys = longer_ngrams(tokens, ending_at, vocabulary_size)
     by_key = np.argsort(keys)
     positions, keys = positions[by_key], keys[by_key]
     is_first = np.ones(len(keys), bool)

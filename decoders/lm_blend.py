@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from deepspeech2.decoders.kneser_ney import SENTENCE_START, Estimate, Ids, Ngrams, estimate
+from deepspeech2.decoders.kneser_ney import Estimate, Ids, Ngrams, estimate, longer_ngrams
 
 _PART_SHARE = 0.5
 _LEAST_PROBABILITY = 1e-9
@@ -36,13 +36,13 @@ def _counted_in(tokens: Ids, orders: list[Ngrams]) -> list[Ngrams]:
     """The same n-grams, each with the number of times that it stands in `tokens`."""
     vocabulary_size = len(orders[0].count)
     counted = [replace(orders[0], count=np.bincount(tokens, minlength=vocabulary_size).astype(np.int32))]
-    ending_at = tokens.astype(np.int64)
+    ending_at = tokens
     for ngrams in orders[1:]:
-        positions = np.flatnonzero((ending_at[:-1] >= 0) & (tokens[1:] != SENTENCE_START)) + 1
+        positions, keys = longer_ngrams(tokens, ending_at, vocabulary_size)
         sorted_keys = ngrams.prefix.astype(np.int64) * vocabulary_size + ngrams.last_word
-        found = np.searchsorted(sorted_keys, ending_at[positions - 1] * vocabulary_size + tokens[positions])
+        found = np.searchsorted(sorted_keys, keys)
         counted.append(replace(ngrams, count=np.bincount(found, minlength=len(sorted_keys)).astype(np.int32)))
-        ending_at = np.full(len(tokens), -1)
+        ending_at = np.full(len(tokens), -1, np.int32)
         ending_at[positions] = found
     return counted
 

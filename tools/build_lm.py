@@ -163,8 +163,8 @@ def _estimate(
     """A model with an order for each of `thresholds`, and its ARPA text in parts."""
     order = len(thresholds)
     split = str.split if unit == "word" else _characters_and_spaces if spaces else _characters
-    tokens, words = _number_tokens(map(split, sentences), order)
-    if (needed := kneser_ney.peak_bytes(len(tokens), order)) > 5e8:
+    tokens, words = _number_tokens(map(split, sentences), order, is_blended=bool(favoured))
+    if (needed := kneser_ney.peak_bytes(len(tokens), order, bool(favoured))) > 5e8:
         log.info(f"Estimating from {len(tokens):,} tokens takes up to {needed / 1e9:.1f} GB of memory.")
     orders = kneser_ney.count_ngrams(tokens, len(words), order)
     while not (orders[-1].count > thresholds[len(orders) - 1]).any() and len(orders) > 2:
@@ -205,12 +205,14 @@ def _characters_and_spaces(sentence: str) -> list[str]:
     return [SPACE_TOKEN if character == " " else character for character in sentence]
 
 
-def _number_tokens(sentences: Iterable[list[str]], order: int) -> tuple[kneser_ney.Ids, list[str]]:
+def _number_tokens(
+    sentences: Iterable[list[str]], order: int, is_blended: bool = False
+) -> tuple[kneser_ney.Ids, list[str]]:
     """Stops as soon as the text is known to be too large, long before that memory is used."""
     numbers: defaultdict[str, int] = defaultdict(count(len(kneser_ney.SPECIAL_WORDS)).__next__)
     numbers.update({word: number for number, word in enumerate(kneser_ney.SPECIAL_WORDS)})
     free = free_memory_bytes()
-    most_tokens = min(free // kneser_ney.peak_bytes(1, order), kneser_ney.MAX_TOKENS)
+    most_tokens = min(free // kneser_ney.peak_bytes(1, order, is_blended), kneser_ney.MAX_TOKENS)
     tokens = array("i")
     with progress_bar("Reading") as advance:
         for done, sentence in enumerate(sentences, 1):

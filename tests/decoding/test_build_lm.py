@@ -11,6 +11,7 @@ import pytest
 
 from deepspeech2.base.errors import InputError
 from deepspeech2.decoders import kneser_ney
+from deepspeech2.decoders.lm_blend import blended
 from deepspeech2.text.normalizer import TextNormalizer
 from deepspeech2.tools import build_lm as build_lm_module
 from deepspeech2.tools.build_lm import build_lm, write_arpa
@@ -134,14 +135,17 @@ def test_sentences_shorter_than_the_order_lower_it(tmp_path):
     assert kenlm_model(str(language_model(tmp_path, ["yes", "no"], order=6))).order == 3
 
 
+@pytest.mark.parametrize("is_blended", [False, True])
 @pytest.mark.parametrize("order", [2, 6])
-def test_the_memory_estimate_holds_when_nothing_repeats(order):
+def test_the_memory_estimate_holds_when_nothing_repeats(order, is_blended):
     tokens = np.random.default_rng(0).integers(3, 5000, 200_000, dtype=np.int32)
     tracemalloc.start()
-    kneser_ney.estimate(kneser_ney.count_ngrams(tokens, 5000, order), [0] * order)
+    whole = kneser_ney.estimate(kneser_ney.count_ngrams(tokens, 5000, order), [0] * order)
+    if is_blended:
+        blended(whole, tokens[:20_000])
     peak = tracemalloc.get_traced_memory()[1] + tokens.nbytes
     tracemalloc.stop()
-    assert 0.6 < peak / kneser_ney.peak_bytes(len(tokens), order) <= 1
+    assert 0.6 < peak / kneser_ney.peak_bytes(len(tokens), order, is_blended) <= 1
 
 
 def test_refusals_leave_the_output_alone(tmp_path, monkeypatch):
