@@ -9,24 +9,39 @@ the model is fine-tuned as in a later round. Random stretches are as long as the
 import argparse
 import random
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from statistics import mean
 
 import deepspeech2
 from deepspeech2.config import Config, load_config
+from deepspeech2.data_utils.audio.blocks import audio_blocks
 from deepspeech2.data_utils.manifest import Utterance, read_manifest, write_manifest
-from deepspeech2.project.choosing import Unchecked, choose_stretches
+from deepspeech2.project.choosing import choose_stretches
 from deepspeech2.project.history import Stretch
+from deepspeech2.speech.diariser import Diariser
+from deepspeech2.transcript.annotations import Annotation
+from deepspeech2.transcript.segments import Turn
 
-_ALL_MINUTES = 10**6
+_ALL_MINUTES, _RATE = 10**6, 16000
 
 
 def ranked_stretches(run: Path, config: Config, pool: list[Utterance]) -> list[Stretch]:
     """All of the pool, the most useful first."""
-    drafts, unchecked = deepspeech2.load(run, store=config.data).transcribe_many(pool), defaultdict(list)
-    for clip, draft in zip(pool, drafts, strict=True):
-        unchecked[clip.audio_filepath].append(Unchecked(clip.offset, clip.offset + clip.duration, draft.words))
-    return choose_stretches(unchecked, _ALL_MINUTES)
+    recognizer, drafts = deepspeech2.load(run, store=config.data), defaultdict(list)
+    turns = {path: turns_in(path) for path in {clip.audio_filepath for clip in pool}}
+    for clip, draft in zip(pool, recognizer.transcribe_many(pool), strict=True):
+        line = Annotation(clip.offset, clip.offset + clip.duration, draft.text, labelled_by=recognizer.bundle.name)
+        turn = max(turns[clip.audio_filepath], key=lambda turn: line.overlap(turn.start, turn.end))
+        drafts[clip.audio_filepath].append(replace(line, speaker=turn.speaker))
+    return choose_stretches(drafts, _ALL_MINUTES)
+
+
+def turns_in(path: str) -> list[Turn]:
+    diariser = Diariser(_RATE)
+    for _ in diariser.overhearing(audio_blocks(path, _RATE, None, None)):
+        pass
+    return diariser.turns(path)
 
 
 def clips_of(stretches: list[Stretch], pool: list[Utterance], minutes: float) -> list[Utterance]:

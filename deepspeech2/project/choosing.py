@@ -1,67 +1,60 @@
-"""What to correct next: the stretches of the drafts from which the model would learn most.
+"""What to correct next: the stretches of the drafts that best cover the voices which nobody has corrected yet.
 
-A stretch is worth the letters that the model probably has wrong in it, for each second of a person's listening. That
-passes over music and silence, where the model is unsure but writes little. Each choice then makes its own recording
-count for less, so that the next ones go to other voices and subjects.
+Choosing what the model is unsure of taught it no more than chance did (docs/results.md), so confidence is not used.
+A stretch is worth its letters for each second of a person's listening, which passes over music and silence. The more
+of a voice is corrected or chosen already, the less its further letters count.
 """
 
 import heapq
-from collections import defaultdict
+import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from deepspeech2.project.history import Stretch
-from deepspeech2.transcript.segments import TimedWord
+from deepspeech2.text.normalizer import counted
+from deepspeech2.transcript.annotations import Annotation
 
 STRETCH_SECONDS = 180.0
 
 _LONGEST_GAP_SECONDS = 20.0  # A stretch holds no longer silence, nor more of what a person has done already.
-_LETTERS_A_SECOND, _DOUBT_IF_UNKNOWN = 12.0, 0.1  # For an annotation that is empty, or keeps no confidences.
+_LETTERS_A_SECOND = 12  # For an annotation that is empty.
+_HALVING_LETTERS = 1000  # With so many of a voice covered, about a minute and a half, the next count half.
+_SECONDS_TO_OPEN = 10  # So that one odd word does not outrank minutes of speech.
 _UNSURE = 0.5
 
-
-@dataclass(frozen=True)
-class Unchecked:
-    """An annotation of a draft that no person has corrected or accepted. Times are in seconds."""
-
-    start: float
-    end: float
-    words: Sequence[TimedWord] = ()
-
-    @property
-    def doubtful_letters(self) -> float:
-        """About how many of its letters are in words that are wrong."""
-        if not self.words:
-            return (self.end - self.start) * _LETTERS_A_SECOND * _DOUBT_IF_UNKNOWN
-        return sum(len(word.word) * (1 - word.confidence) for word in self.words)
+Voice = tuple[str, str | None]  # A recording and a speaker in it: "Speaker 1" is another person in each recording.
 
 
-def choose_stretches(unchecked: Mapping[str, Sequence[Unchecked]], minutes: float) -> list[Stretch]:
-    """About `minutes` of stretches, the most useful first. `unchecked` has each recording's annotations by its name."""
-    waiting = [
-        (-_worth(run), 0.0, name, run[0].start, index, run)
-        for name, annotations in unchecked.items()
-        for index, run in enumerate(_runs(annotations))
-    ]
+def choose_stretches(drafts: Mapping[str, Sequence[Annotation]], minutes: float) -> list[Stretch]:
+    """About `minutes` of stretches, the most useful first. `drafts` has each recording's annotations by its name."""
+    covered: Counter[Voice] = Counter()
+    waiting = []
+    for name, annotations in drafts.items():
+        covered.update(_letters(name, (one for one in annotations if not _is_unchecked(one))))
+        runs = _runs(filter(_is_unchecked, annotations))
+        waiting += [(-_worth(name, run, covered), name, index, run) for index, run in enumerate(runs)]
     heapq.heapify(waiting)
     chosen: list[Stretch] = []
-    taken: defaultdict[str, float] = defaultdict(float)  # Seconds, by recording.
     seconds_left = minutes * 60
     while waiting and seconds_left > 0:
-        _, taken_when_rated, name, start, index, run = heapq.heappop(waiting)
-        if taken_when_rated != taken[name]:
-            worth = _worth(run) / (1 + taken[name] / STRETCH_SECONDS / 4)
-            heapq.heappush(waiting, (-worth, taken[name], name, start, index, run))
+        rated, name, index, run = heapq.heappop(waiting)
+        if (now := -_worth(name, run, covered)) != rated:  # Its voices have been chosen since.
+            heapq.heappush(waiting, (now, name, index, run))
             continue
-        end = max(annotation.end for annotation in run)
-        chosen.append(Stretch(recording=name, start=round(start, 3), end=round(end, 3), reason=_reason(run)))
-        taken[name] += end - start
+        start, end = run[0].start, max(annotation.end for annotation in run)
+        chosen.append(Stretch(recording=name, start=round(start, 3), end=round(end, 3), reason=_described(run)))
+        covered.update(_letters(name, run))
         seconds_left -= end - start
     return chosen
 
 
-def _runs(annotations: Iterable[Unchecked]) -> Iterator[list[Unchecked]]:
-    run: list[Unchecked] = []
+def _is_unchecked(annotation: Annotation) -> bool:
+    """Whether no person has written, corrected or accepted it."""
+    return bool(annotation.labelled_by or not annotation.text)
+
+
+def _runs(annotations: Iterable[Annotation]) -> Iterator[list[Annotation]]:
+    run: list[Annotation] = []
     for annotation in sorted(annotations, key=lambda annotation: annotation.start):
         is_far = run and annotation.start - run[-1].end > _LONGEST_GAP_SECONDS
         if is_far or (run and annotation.end - run[0].start > STRETCH_SECONDS):
@@ -72,14 +65,23 @@ def _runs(annotations: Iterable[Unchecked]) -> Iterator[list[Unchecked]]:
         yield run
 
 
-def _worth(run: Sequence[Unchecked]) -> float:
-    seconds_to_open_it = 10  # So that one odd word does not outrank minutes of hard speech.
-    seconds = max(annotation.end for annotation in run) - run[0].start
-    return sum(annotation.doubtful_letters for annotation in run) / (seconds + seconds_to_open_it)
+def _letters(recording: str, annotations: Iterable[Annotation]) -> Counter[Voice]:
+    letters: Counter[Voice] = Counter()
+    for one in annotations:
+        letters[recording, one.speaker] += len(one.text) or round((one.end - one.start) * _LETTERS_A_SECOND)
+    return letters
 
 
-def _reason(run: Sequence[Unchecked]) -> str:
-    words = [word for annotation in run for word in annotation.words]
-    if not words:
+def _worth(recording: str, run: Sequence[Annotation], covered: Counter[Voice]) -> float:
+    voices = _letters(recording, run).items()
+    gain = sum(math.log1p(letters / (covered[voice] + _HALVING_LETTERS)) for voice, letters in voices)
+    return gain / (max(annotation.end for annotation in run) - run[0].start + _SECONDS_TO_OPEN)
+
+
+def _described(run: Sequence[Annotation]) -> str:
+    if not any(annotation.text for annotation in run):
         return "not transcribed yet"
-    return f"unsure of {sum(word.confidence < _UNSURE for word in words)} of {len(words)} words"
+    voices = counted(len({annotation.speaker for annotation in run}), "voice")
+    words = [word for annotation in run for word in annotation.words]
+    unsure = sum(word.confidence < _UNSURE for word in words)
+    return f"{voices}; unsure of {unsure} of {len(words)} words" if words else voices

@@ -13,7 +13,6 @@ from deepspeech2.base.progress import log, progress_bar
 from deepspeech2.config.schema import DataConfig
 from deepspeech2.data_utils.audio.blocks import audio_blocks
 from deepspeech2.data_utils.manifest import Utterance
-from deepspeech2.project.choosing import Unchecked
 from deepspeech2.project.layout import Project
 from deepspeech2.project.settings import Settings
 from deepspeech2.speech.gate import SpeechGate
@@ -22,6 +21,7 @@ from deepspeech2.text.normalizer import printable
 from deepspeech2.tools.corpora.corpus import walk_files
 from deepspeech2.tools.corpora.mixed import Recording
 from deepspeech2.tools.transcribing.infer import draft
+from deepspeech2.transcript.annotations import Annotation
 from deepspeech2.transcript.formats import open_document, write_transcripts
 from deepspeech2.transcript.segments import Segment, Transcript
 
@@ -92,14 +92,12 @@ class Drafts:
             for path in set(walk_files(project.drafts)).difference(self.files.values()):
                 Outputs().remove(path)
 
-    def unchecked(self, project: Project) -> dict[str, list[Unchecked]]:
-        """The annotations that still wait for a person, by their recording's name."""
+    def annotations(self, project: Project) -> dict[str, list[Annotation]]:
+        """Those of each draft, by its recording's name."""
         found = {}
         for recording, path in self.files.items():
             with suppress(InputError):  # Missing or damaged, which has been reported.
-                annotations = open_document(path, str(recording.audio)).annotations()
-                waiting = (one for one in annotations if one.labelled_by or not one.text)
-                found[project.name_of(recording.audio)] = [Unchecked(one.start, one.end, one.words) for one in waiting]
+                found[project.name_of(recording.audio)] = list(open_document(path, str(recording.audio)).annotations())
         return found
 
 

@@ -129,7 +129,7 @@ class _Visit:
 
         self._draft(drafts)
         minutes = MINUTES_TO_CORRECT_NEXT if project.has_model else MINUTES_TO_TRANSCRIBE_FIRST
-        rounds.save(next=tuple(choose_stretches(drafts.unchecked(project), minutes)))
+        rounds.save(next=tuple(choose_stretches(drafts.annotations(project), minutes)))
         return self._report(findings, drafts, trained=len(rounds.history.rounds) > rounds_before)
 
     @property

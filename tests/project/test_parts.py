@@ -3,10 +3,10 @@
 import pytest
 
 from deepspeech2.base.errors import InputError
-from deepspeech2.project.choosing import STRETCH_SECONDS, Unchecked, choose_stretches
+from deepspeech2.project.choosing import STRETCH_SECONDS, choose_stretches
 from deepspeech2.project.layout import Project
 from deepspeech2.project.settings import Settings, change_settings, read_settings
-from deepspeech2.transcript.segments import TimedWord
+from deepspeech2.transcript.annotations import Annotation
 
 
 @pytest.fixture
@@ -34,20 +34,26 @@ def test_a_mistake_is_named_with_its_line(project, line):
         read_settings(project)
 
 
-def speech(start, seconds, confidence, word="syllable"):
+def speech(start, seconds, text="some syllables", speaker=None, labelled_by="model"):
     times = range(start, start + seconds, 2)
-    return [Unchecked(time, time + 2, [TimedWord(word, time, time + 2, confidence)]) for time in times]
+    return [Annotation(time, time + 2, text, speaker=speaker, labelled_by=labelled_by) for time in times]
 
 
-def test_unsure_speech_comes_before_sure_speech_and_before_music():
-    drafts = {"sure": speech(0, 180, 0.95), "music": speech(0, 180, 0.1, "a"), "hard": speech(600, 180, 0.5)}
-    assert [(one.recording, one.start, one.end) for one in choose_stretches(drafts, 3)] == [("hard", 600, 780)]
+def places(drafts, minutes):
+    return [(one.recording, one.start, one.end) for one in choose_stretches(drafts, minutes)]
+
+
+def test_speech_comes_before_music():
+    assert places({"music": speech(0, 180, "a"), "talk": speech(600, 180)}, 3) == [("talk", 600, 780)]
+
+
+def test_a_voice_that_nobody_has_corrected_comes_first():
+    corrected = speech(0, 180, speaker="Ana", labelled_by=None)
+    talk = corrected + speech(180, 180, speaker="Ana") + speech(360, 180, "fewer letters", speaker="Luis")
+    assert places({"talk": talk}, 60) == [("talk", 360, 540), ("talk", 180, 360)]
 
 
 def test_stretches_are_short_apart_and_spread_over_recordings():
-    chosen = choose_stretches({"a": speech(0, 3600, 0.5), "b": speech(0, 3600, 0.55)}, 15)
-    assert [one.end - one.start for one in chosen] == [STRETCH_SECONDS] * 5
-    assert len({(one.recording, one.start) for one in chosen}) == 5 and [one.recording for one in chosen[:2]] == [
-        "a",
-        "b",
-    ]
+    chosen = places({"a": speech(0, 3600), "b": speech(0, 3600)}, 15)
+    assert [end - start for _, start, end in chosen] == [STRETCH_SECONDS] * 5
+    assert len(set(chosen)) == 5 and [name for name, _, _ in chosen] == ["a", "b", "a", "b", "a"]
