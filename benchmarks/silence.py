@@ -50,7 +50,7 @@ def main() -> int:
     parser.add_argument("--minutes", type=float, default=10, help="the longest noise")
     parser.add_argument("--decibels", type=float, default=-50, help="of the noise beside the clips, in dBFS")
     arguments = parser.parse_args()
-    recognizer = deepspeech2.load(arguments.model_path, lang_model_path=arguments.lang_model_path)
+    recognizer = deepspeech2.load(arguments.model_path, lang_model_path=arguments.lang_model_path, plain=True)
     rows, random = list(read_manifest(arguments.manifest)), np.random.default_rng(0)
     references, clips = [recognizer.bundle.text(row.text) for row in rows], [read_audio(row, RATE) for row in rows]
     plain, is_met = wer(recognizer, references, clips), True

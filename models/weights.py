@@ -30,12 +30,16 @@ def assign(network: DeepSpeech2, arrays: Arrays, source: Path, keep: Container[s
 
 
 def start_from(network: DeepSpeech2, vocabulary: Vocabulary, start: ModelBundle) -> None:
-    """Take over a trained model. Output rows go by symbol; new symbols keep their fresh rows, and start unlikely."""
+    """Take over a trained model. Output rows go by symbol.
+
+    A new symbol gets the mean row and the lowest bias, so it is never the likeliest, and the model writes as before.
+    """
     arrays = start.read_weights()
     old_rows = {symbol: row for row, symbol in enumerate([*start.vocabulary, None])}
     kept = [(row, old_rows[symbol]) for row, symbol in enumerate([*vocabulary, None]) if symbol in old_rows]
     new, old = map(list, zip(*kept, strict=True))
-    weight, bias = network.output.weight.numpy(), np.full(len(vocabulary) + 1, arrays["output.bias"].min())
+    weight = np.tile(arrays["output.weight"].mean(axis=0), (len(vocabulary) + 1, 1))
+    bias = np.full(len(vocabulary) + 1, arrays["output.bias"].min())
     weight[new], bias[new] = arrays["output.weight"][old], arrays["output.bias"][old]
     arrays |= {"output.weight": weight, "output.bias": bias}
     arrays |= {TRAINING_ONLY_PREFIX + name[7:]: values for name, values in arrays.items() if name.startswith("output.")}

@@ -184,6 +184,9 @@ def test_fine_tuning_keeps_what_was_learned_and_adds_new_letters(train, sample, 
     old, new = (ModelBundle.open(run / "latest") for run in (first, second))
     assert set(new.vocabulary) == {*old.vocabulary, "ñ", "á"}
     kept = [new.vocabulary.symbols.index(symbol) for symbol in old.vocabulary] + [-1]
+    log_probs = deepspeech2.load(new.folder).log_probs(next(read_manifest(sample / "manifest.dev")))
+    for letter in "ñá":  # No frame favours it, so the model still writes what it wrote.
+        assert (log_probs[:, new.vocabulary.symbols.index(letter)] <= log_probs[:, kept].mean(axis=1) + 1e-4).all()
     for name, values in old.read_weights().items():
         found = weights(second)[name]
         np.testing.assert_allclose(
