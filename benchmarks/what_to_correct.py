@@ -68,7 +68,8 @@ def main() -> None:
     ranked = ranked_stretches(arguments.run, config, pool)
 
     def cer(model: Path) -> float:
-        return deepspeech2.evaluate(model, arguments.test, store=config.data).cer
+        """Greedy. Each run tunes its own language model, and the luck of that choice outweighs what is measured."""
+        return deepspeech2.evaluate(model, arguments.test, store=config.data, decoding_method="ctc_greedy").cer
 
     def after_correcting(name: str, stretches: list[Stretch], seed: int) -> float:
         corrected = arguments.output_dir / f"{name}-{seed}.jsonl"

@@ -99,7 +99,9 @@ def test_silence_before_a_command_costs_no_sound(recognizer, sample):
 
 
 @pytest.mark.parametrize(("pause_seconds", "utterances"), [(None, 1), (5, 2), (1.5, 3)])
-def test_only_a_pause_of_the_chosen_length_ends_an_utterance(recognizer, sample, pause_seconds, utterances):
+def test_only_a_pause_of_the_chosen_length_ends_an_utterance(streaming_model, sample, pause_seconds, utterances):
+    # With a language model, the words after a pause would depend on whether the utterance went on.
+    recognizer = deepspeech2.load(streaming_model, decoding_method="ctc_greedy", threads=1)
     clip = read_audio(str(sample / "test0.wav"), 16000)
     samples = np.concatenate([np.pad(clip, (0, 16000 * seconds)) for seconds in (3, 7, 0)])
     early, late = streamed(recognizer, samples, 1600, pause_seconds=pause_seconds)
