@@ -103,7 +103,8 @@ def test_only_a_pause_of_the_chosen_length_ends_an_utterance(streaming_model, sa
     # With a language model, the words after a pause would depend on whether the utterance went on.
     recognizer = deepspeech2.load(streaming_model, decoding_method="ctc_greedy", threads=1)
     clip = read_audio(str(sample / "test0.wav"), 16000)
-    samples = np.concatenate([np.pad(clip, (0, 16000 * seconds)) for seconds in (3, 7, 0)])
+    # The VAD holds nothing back while it waits to end an utterance. After 12 s, it cuts as it does for a file.
+    samples = np.concatenate([np.pad(clip, (0, 16000 * seconds)) for seconds in (3, 12, 0)])
     early, late = streamed(recognizer, samples, 1600, pause_seconds=pause_seconds)
     words, whole = [word for final in early + late for word in final.words], recognizer.transcribe(samples, 16000).words
     assert len(early + late) == utterances and [word.word for word in words] == [word.word for word in whole]
