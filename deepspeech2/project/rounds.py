@@ -19,6 +19,7 @@ from deepspeech2.project.layout import Project
 from deepspeech2.project.looking import Findings
 from deepspeech2.project.material import Material
 from deepspeech2.project.settings import Settings
+from deepspeech2.recipe.finishing import DevRates
 from deepspeech2.recipe.train import train
 from deepspeech2.scoring.scores import Evaluation
 from deepspeech2.tools.corpora.splits import SplitPlan, write_splits
@@ -108,7 +109,7 @@ class Rounds:
         run = self._train(material, minutes)
         dev = self._score(run, "dev")
         dev_before = self._score(project.model, "dev") if project.has_model else None
-        kept = dev_before is None or dev.cer <= dev_before.cer
+        kept = dev_before is None or DevRates.of(dev).is_no_worse_than(DevRates.of(dev_before))
         test = self._score(run if kept else project.model, "test")
         finished = Round(
             number=len(self.history.rounds) + 1,

@@ -10,6 +10,7 @@ from deepspeech2.config import Config
 from deepspeech2.config.section import Section
 from deepspeech2.inference.recognizer import Recognizer, load
 from deepspeech2.scoring.metrics import ErrorRateType
+from deepspeech2.scoring.scores import Evaluation
 from deepspeech2.tools.evaluate import evaluate
 from deepspeech2.tools.tune import tune
 
@@ -20,6 +21,10 @@ class DevRates(Section):
     kind: ErrorRateType
     main: float
     cer: float
+
+    @classmethod
+    def of(cls, evaluation: Evaluation) -> "DevRates":
+        return cls(kind=evaluation.error_rate_type, main=evaluation.rate, cer=evaluation.cer)
 
     def is_no_worse_than(self, other: "DevRates") -> bool:
         """By both rates together, as `tune` judges. On a small dev set, either alone moves a little by luck."""
@@ -69,5 +74,4 @@ class Finisher:
 
     def score(self, folder: Path) -> DevRates:
         """With the decoder that the model holds."""
-        evaluation = evaluate(self.load(folder), self.dev_manifest)
-        return DevRates(kind=evaluation.error_rate_type, main=evaluation.rate, cer=evaluation.cer)
+        return DevRates.of(evaluate(self.load(folder), self.dev_manifest))

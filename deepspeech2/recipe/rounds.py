@@ -137,7 +137,7 @@ def _summary(run: RunFolder, finisher: Finisher, ledger: Ledger) -> Iterator[str
         used, found = (round_.used_seconds or 0) / 60, round_.speech_seconds / 60
         result = {
             "kept": f"Kept, with a dev {round_.after}, from a {round_.before}.",
-            "worse": f"Not kept, since it did not match the dev {round_.before}.",
+            "worse": f"Not kept, since its dev {round_.after} is worse than the {round_.before} before it.",
             "nothing_sure": "That is too little to learn from.",
         }[str(round_.outcome)]
         yield f"Round {number} used {used:,.1f} of the {found:,.1f} minutes of speech in the raw recordings. {result}"
