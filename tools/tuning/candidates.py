@@ -59,7 +59,7 @@ def best_candidate(
 
     After `stop_at`, a `time.monotonic()`, it is the best so far.
     """
-    results: list[tuple[int, Candidate]] = []
+    results: list[tuple[float, Candidate]] = []
     for candidate in sorted(candidates, key=_is_word_model) if quick else candidates:
         if results and time.monotonic() > stop_at:
             break
@@ -67,13 +67,22 @@ def best_candidate(
         tuned, errors = _descend(candidate, dev, min(beam_size, _QUICK_BEAM_SIZE), hopeless, stop_at)
         rates = {dev.error_rate_type: errors.main.rate, "cer": errors.characters.rate}
         log.info(f"{candidate.name}: {', '.join(f'{kind.upper()} {rate:.2%}' for kind, rate in rates.items())}")
-        results.append((_loss(errors, dev), tuned))
+        margin = _margin(errors) if quick and dev.counts_characters_too and _is_word_model(tuned) else 0.0
+        results.append((_loss(errors, dev) * (1 + margin), tuned))
     return min(results, key=lambda result: result[0])[1]
 
 
 def _is_word_model(candidate: Candidate) -> bool:
     """With little text these seldom win, so a quick search tries them last."""
     return not (candidate.decoder.language_model and candidate.decoder.language_model.by_character)
+
+
+def _margin(errors: Errors) -> float:
+    """A word model must win by more than luck would give: about one standard error of its word errors.
+
+    It does far worse on words that it lacks, and new recordings have more of those than a small dev set shows.
+    """
+    return 1 / math.sqrt(max(errors.main.errors, 1))
 
 
 def _loss(errors: Errors, dev: DevSet) -> int:
