@@ -2,8 +2,8 @@
 
     python -m benchmarks.raw_memory RUN RAW_FOLDER --hours 10 [FLAGS OF TRAIN]
 
-A copy of the finished RUN learns from copies of the recordings. Each copy ends in another length of silence, so it counts
-as a new recording, but the encoder's cache knows its clips: that saves time, and no memory that would grow.
+A copy of the finished RUN learns from copies of the recordings. Each copy ends in another length of silence, so it
+counts as a new recording, but the encoder's cache knows its clips: that saves time, and no memory that would grow.
 """
 
 import argparse
