@@ -8,7 +8,7 @@ from deepspeech2.data_utils.manifest import Utterance
 from deepspeech2.planning.duration import estimated_seconds
 from deepspeech2.project.history import Round
 from deepspeech2.project.material import Material
-from deepspeech2.recipe.student import Lesson
+from deepspeech2.recipe.student import StudentPlan
 
 # Seconds of work for each second of audio, beside the network's. Measured on a laptop-class processor.
 _READING_AND_DECODING = 0.008
@@ -37,10 +37,10 @@ def estimate(config: Config, material: Material, draft_seconds: float, last: Rou
 
     learning = estimated_seconds(config, train, dev, new_clips) + _TUNING * dev
     if raw and raw_rounds:
-        lesson = Lesson(config, max(train, 1), raw)
+        plan = StudentPlan(config, max(train, 1), raw)
         learning += estimated_seconds(config, 0, 0, new_raw) - idle
-        learning += lesson.estimated_seconds(lesson.suits_a_fresh_start(None), dev)
-        learning += (raw_rounds - 1) * lesson.estimated_seconds(False, dev)
+        learning += plan.estimated_seconds(plan.suits_a_fresh_start(None), dev)
+        learning += (raw_rounds - 1) * plan.estimated_seconds(False, dev)
         learning += raw_rounds * (_READING_AND_DECODING * raw + _TUNING * dev)
     unheard = min(new_raw, draft_seconds) if config.model.encoder else draft_seconds
     per_second = _READING_AND_DECODING + _TELLING_SPEAKERS * bool(material.settings.speakers)

@@ -18,7 +18,7 @@ from deepspeech2.bundle import CARD_FILE, ModelBundle
 from deepspeech2.recipe.finishing import Finisher
 from deepspeech2.recipe.ledger import Ledger, Round, digest_of
 from deepspeech2.recipe.raw_labels import RawLabeller
-from deepspeech2.recipe.student import LABELS_FILE, LAST_JOB_FOLDER, Lesson, train_student
+from deepspeech2.recipe.student import LABELS_FILE, LAST_JOB_FOLDER, StudentPlan, train_student
 from deepspeech2.text.normalizer import counted, printable
 from deepspeech2.tools.labelling.guess import REASONS
 from deepspeech2.tools.recordings import recordings_in
@@ -46,7 +46,7 @@ def learn_from_raw(run: RunFolder, finisher: Finisher, ledger: Ledger) -> list[s
             log.info(f"Round {len(ledger.record.rounds)}: labelling {counted(len(recordings), 'raw recording')}.")
             round_ = labeller.label(run.best, folder / LABELS_FILE, round_, ledger.deadline(_LABELLING_SHARE))
             minutes = _minutes_for(round_, finisher, ledger)
-            is_fresh = len(ledger.record.rounds) == 1 and _lesson(round_, run, finisher).suits_a_fresh_start(minutes)
+            is_fresh = len(ledger.record.rounds) == 1 and _plan(round_, run, finisher).suits_a_fresh_start(minutes)
             round_ = round_.model_copy(update={"place": place, "minutes": minutes, "is_fresh": is_fresh})
             ledger.note_round(round_)
             gc.collect()  # The teacher's memory is needed for training.
@@ -78,18 +78,18 @@ def _minutes_for(round_: Round, finisher: Finisher, ledger: Ledger) -> float | N
     return max(share * ledger.seconds_left - ledger.record.longest_tuning_seconds, _SHORTEST_JOB_SECONDS) / 60
 
 
-def _lesson(round_: Round, run: RunFolder, finisher: Finisher) -> Lesson:
+def _plan(round_: Round, run: RunFolder, finisher: Finisher) -> StudentPlan:
     learned = ModelBundle.open(run.best).provenance
     true_seconds = 3600 * ((learned.train_hours or 0) - (learned.raw_hours or 0))
-    return Lesson(finisher.config, max(true_seconds, 1), round_.used_seconds or 0)
+    return StudentPlan(finisher.config, max(true_seconds, 1), round_.used_seconds or 0)
 
 
 def _learn(round_: Round, folder: Path, run: RunFolder, finisher: Finisher, ledger: Ledger) -> Round:
     """Train on the round's labels, and keep the result unless it is worse on the dev set."""
-    teacher, lesson = ModelBundle.open(run.best), _lesson(round_, run, finisher)
-    if lesson.raw_seconds <= _LEAST_USEFUL_SHARE * lesson.true_seconds:
+    teacher, plan = ModelBundle.open(run.best), _plan(round_, run, finisher)
+    if plan.raw_seconds <= _LEAST_USEFUL_SHARE * plan.true_seconds:
         return round_.model_copy(update={"outcome": "nothing_sure"})
-    student = train_student(lesson, run.best, folder, round_.is_fresh, round_.minutes)
+    student = train_student(plan, run.best, folder, round_.is_fresh, round_.minutes)
     after = ledger.timed(finisher.finish, student, ledger.deadline(1))
     if not after.is_no_worse_than(round_.before):
         return round_.model_copy(update={"after": after, "outcome": "worse"})
@@ -98,7 +98,7 @@ def _learn(round_: Round, folder: Path, run: RunFolder, finisher: Finisher, ledg
     origin = teacher.provenance.model_dump(include={"started_from", "starting_licence"})
     model = ModelBundle.open(student)
     amounts = ModelBundle.open(RunFolder(folder).latest).provenance.model_dump(include={"train_clips", "train_hours"})
-    amounts["raw_hours"] = round(lesson.raw_seconds / 3600, 4)
+    amounts["raw_hours"] = round(plan.raw_seconds / 3600, 4)
     provenance = model.provenance.model_copy(update=origin | amounts)
     _publish(replace(model, provenance=provenance), run.best)
     ledger.note_tuned(ModelBundle.open(run.best))

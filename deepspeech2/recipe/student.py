@@ -24,7 +24,7 @@ _LEAST_RAW_FOR_A_FRESH_START = 0.5  # Of the transcribed audio.
 
 
 @dataclass(frozen=True)
-class Lesson:
+class StudentPlan:
     """`config` is the run's own. The seconds are those of its transcripts, and of the labels."""
 
     config: Config
@@ -72,9 +72,9 @@ class Lesson:
         return self._true_weight * self.true_seconds + self.raw_seconds
 
 
-def train_student(lesson: Lesson, teacher: Path, folder: Path, is_fresh: bool, minutes: float | None) -> Path:
+def train_student(plan: StudentPlan, teacher: Path, folder: Path, is_fresh: bool, minutes: float | None) -> Path:
     """Train or resume in `folder`, which holds the labels. Returns the student's model folder."""
-    config, last_job = lesson.first_job(is_fresh), lesson.last_job()
+    config, last_job = plan.first_job(is_fresh), plan.last_job()
     labels = WeightedManifest(path=str(folder.absolute() / LABELS_FILE))
     config = config.updated("data", train_manifest=(*config.data.train_manifest, labels))
     run = _train(config, teacher, folder, minutes and minutes * (1 - _LAST_TIME_SHARE if last_job else 1))

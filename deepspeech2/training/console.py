@@ -40,6 +40,8 @@ def describe_start(request: TrainingRequest, start: StartingPoint, experiment: E
             encoder.trained_layers,
             "its own CTC layer" if encoder.own_ctc_layer else "a new CTC layer",
         )
+    elif start.model and config.training.init_only_encoder:
+        log.info("Starting from the encoder of %s, under new layers.", start.model.folder)
     elif start.model:
         log.info("Starting from %s, with its layers, features and text normaliser.", start.model.folder)
     elif not request.gives("preset") and hours < _LITTLE_DATA_HOURS:
