@@ -3,8 +3,9 @@
 python benchmarks/raw_audio.py kichwa path/to/kichwa --output_dir runs/raw-kichwa
 python benchmarks/raw_audio.py malayalam path/to/malayalam --output_dir runs/raw-malayalam
 
-Kichwa: chapters 1 to 3 are transcribed, and 4 to 10 raw, as in distillation.py. Exits 1 unless the raw audio closes a
-third of the gap in test CER to training on its true text.
+Kichwa: chapters 1 to 3 are transcribed. Chapters 4 to 10 are raw, with quiet noise mixed in because their pauses are
+digital silence. Chapter 18 is the dev set, and 19 and 20 the test set. Exits 1 unless the raw audio closes a third of
+the gap in test CER to training on its true text.
 Malayalam: one speaker is taken out of training. Two thirds of their clips are raw, and the other third is the test set.
 
 Other flags go to `train`. Run it again to resume.
@@ -15,9 +16,10 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import soundfile
-from distillation import once, prepare
-from noises import RATE
+from measured import measure_deepspeech2
+from noises import RATE, noise
 
 import deepspeech2
 from deepspeech2.base.run_folder import RunFolder
@@ -26,6 +28,30 @@ from deepspeech2.data_utils.manifest import read_manifest, write_manifest
 from deepspeech2.recipe.ledger import Ledger
 
 GAP_TARGET = 1 / 3
+TRANSCRIBED, RAW = range(1, 4), range(4, 11)
+NOISE_DECIBELS = -55
+
+
+def once(record: Path, *command: object) -> float:
+    """Run a command, unless `record` says that it has finished before. Returns its CPU minutes."""
+    if not record.exists():
+        print("deepspeech2", *command, file=sys.stderr, flush=True)
+        record.write_text(str(measure_deepspeech2(*command).cpu_seconds / 60))
+    return float(record.read_text())
+
+
+def prepare_kichwa(corpus: Path, folder: Path) -> None:
+    held_out = "--dev", corpus / "chapter18.eaf", "--test", corpus / "chapter19.eaf", corpus / "chapter20.eaf"
+    for name, chapters in (("few", TRANSCRIBED), ("all", [*TRANSCRIBED, *RAW])):
+        files = [corpus / f"chapter{chapter:02}.eaf" for chapter in chapters]
+        flags = "--tier", "default", "--output_dir", folder / f"data-{name}"
+        once(folder / f"data-{name}.minutes", "prepare", "elan", *files, *held_out, *flags)
+    (folder / "raw").mkdir(exist_ok=True)
+    for chapter in RAW:
+        if not (path := folder / "raw" / f"chapter{chapter:02}.flac").exists():
+            samples = read_audio(str(corpus / f"chapter{chapter:02}.opus"), RATE)
+            hiss = noise("fan", len(samples) / RATE, NOISE_DECIBELS, np.random.default_rng(chapter))
+            soundfile.write(path, (samples + hiss).clip(-1, 1), RATE)
 
 
 def prepare_malayalam(corpus: Path, folder: Path) -> None:
@@ -55,7 +81,7 @@ def main() -> int:
     arguments, train_flags = parser.parse_known_args()
     folder = arguments.output_dir.resolve()
     folder.mkdir(parents=True, exist_ok=True)
-    (prepare if arguments.language == "kichwa" else prepare_malayalam)(arguments.corpus, folder)
+    (prepare_kichwa if arguments.language == "kichwa" else prepare_malayalam)(arguments.corpus, folder)
 
     def train(step: str, data: str, *flags: object) -> float:
         """CPU minutes. The raw audio joins the run on the few transcripts, which is then not trained again."""

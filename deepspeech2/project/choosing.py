@@ -1,8 +1,8 @@
 """What to correct next: the stretches of the drafts that best cover the voices which nobody has corrected yet.
 
-Choosing what the model is unsure of taught it no more than chance did (docs/results.md), so confidence is not used.
-A stretch is worth its letters for each second of a person's listening, which passes over music and silence. The more
-of a voice is corrected or chosen already, the less its further letters count.
+Choosing what the model is unsure of taught it no more than chance did (benchmarks/what_to_correct.py), so confidence is
+not used. A stretch is worth its letters for each second of a person's listening, which passes over music and silence.
+The more of a voice is corrected or chosen already, the less its further letters count.
 """
 
 import heapq
