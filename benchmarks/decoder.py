@@ -1,7 +1,7 @@
 """Speed and WER of the beam search beside flashlight and pyctcdecode, on the same clips and language model.
 
 python -m venv /tmp/peers && /tmp/peers/bin/pip install -r benchmarks/decoder_peers.txt
-python benchmarks/decoder.py --peer_python /tmp/peers/bin/python --plot docs/decoder.png
+python benchmarks/decoder.py --peer_python /tmp/peers/bin/python --plot decoder.png
 
 Times are CPU seconds on one thread, without loading. Exits 1 if a target is missed.
 """
@@ -29,7 +29,7 @@ from matplotlib.figure import Figure
 
 from deepspeech2.base.machine import usable_cores
 from deepspeech2.decoders import BeamSearchDecoder
-from deepspeech2.decoders.arpa import ArpaFile
+from deepspeech2.decoders.arpa import read_arpa
 
 OURS, COMPARED_BEAM_SIZE, WER_ALLOWANCE = "deepspeech2", 100, 0.5
 BEAM_SIZES = {OURS: (10, 25, 100, 400), "flashlight": (10, 25, 100), "pyctcdecode": (10, 25, 100)}
@@ -61,7 +61,7 @@ def run_peer(python: str, peer: str, clips: list[Clip], lang_model_path: str) ->
             "clips": saved.name,
             "symbols": SYMBOLS,
             "lang_model_path": lang_model_path,
-            "words": [word for word in ArpaFile(lang_model_path).words if set(word) <= set(SYMBOLS)],
+            "words": [word for word in read_arpa(lang_model_path)[1] if set(word) <= set(SYMBOLS)],
             "weights": PEER_WEIGHTS[peer],
             "beam_sizes": BEAM_SIZES[peer],
         }

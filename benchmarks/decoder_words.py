@@ -12,7 +12,7 @@ from decoder_data import SYMBOLS, Clip, add_clip_flags, books_model, parser_with
 from scipy.stats import mannwhitneyu
 
 from deepspeech2.decoders import BeamSearchDecoder, Decoder, GreedyDecoder
-from deepspeech2.decoders.arpa import ArpaFile
+from deepspeech2.decoders.arpa import read_arpa
 from deepspeech2.decoders.hotwords import DEFAULT_HOTWORD_WEIGHT
 from deepspeech2.scoring.metrics import align_tokens
 
@@ -55,7 +55,7 @@ def main() -> int:
     clips = read_clips(arguments.data, arguments.clips)
     with books_model(arguments) as lang_model_path:
         decoder = BeamSearchDecoder(SYMBOLS, lang_model_path, nbest=1)
-        hotwords = {word for clip in clips for word in clip.text.split()}.difference(ArpaFile(lang_model_path).words)
+        hotwords = {word for clip in clips for word in clip.text.split()}.difference(read_arpa(lang_model_path)[1])
 
     print(f"{len(hotwords)} hot words")
     plain_found, plain_wer = score_hotwords("no boost", decoder, clips, hotwords)
