@@ -1,6 +1,6 @@
 # The image for BACKEND=kubernetes. Build it from the top of the checkout:
-#   docker build -f cloud/Dockerfile -t deepspeech2:0.1.0 .
-#   docker build -f cloud/Dockerfile -t deepspeech2:0.1.0-gpu --build-arg PADDLE=gpu --build-arg CUDA=cu126 .
+#   docker build -f cloud/Dockerfile -t deepspeech2:0.2.0 .
+#   docker build -f cloud/Dockerfile -t deepspeech2:0.2.0-gpu --build-arg PADDLE=gpu --build-arg CUDA=cu126 .
 FROM python:3.11-bookworm AS build
 ARG PADDLE=cpu
 # Not PyPI's paddlepaddle-gpu, which is built for CUDA 11.8, brings neither CUDA nor cuDNN, and does not run on an H100.

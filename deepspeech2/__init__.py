@@ -4,7 +4,7 @@ import importlib
 import os
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # ONNX Runtime stores a device id and reports to Microsoft as soon as it is imported, before its API can turn that off.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

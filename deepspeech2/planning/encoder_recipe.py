@@ -1,4 +1,4 @@
-"""Fills in what a config leaves open about its pretrained encoder. docs/results.md has the runs behind each choice."""
+"""Fills in what a config leaves open about its pretrained encoder. benchmarks/recipe.py tests a choice."""
 
 import math
 import os

@@ -1,8 +1,8 @@
 """The VAD (voice activity detector): tells speech from silence and noise, 32 ms at a time, in files and streams.
 
-Silero's network does the hearing. Around it are a gain control, since it misses very quiet recordings, and a
-check that the sound varies, since it can take the start of a steady buzz for a voice. What it rejects then gets
-the benefit of the doubt, in `doubt.py`.
+Silero's network does the hearing, since a measure of loudness lets through noise that wavers, such as a fan's. Around
+it are a gain control, since it misses very quiet recordings, and a check that the sound varies, since it can take the
+start of a steady buzz for a voice. What it rejects then gets the benefit of the doubt, in `doubt.py`.
 """
 
 from collections import deque

@@ -1,4 +1,5 @@
 # For CMU AN4: 40 minutes of spelled names, numbers and commands. Many epochs over so little need heavy augmentation.
+# That and the third convolution, which takes a quarter more time, have been tried on this corpus alone.
 extends: small
 model:
   convolutions:
