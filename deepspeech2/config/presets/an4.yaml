@@ -1,6 +1,6 @@
 # For CMU AN4: 40 minutes of spelled names, numbers and commands. Many epochs over so little need heavy augmentation.
-# That and the third convolution, which takes a quarter more time, have been tried on this corpus alone.
 extends: small
+# The augmentation and the third convolution, which takes a quarter more time, have been tried on this corpus alone.
 model:
   convolutions:
     - {channels: 32, kernel: [5, 5], stride: [2, 2]}
