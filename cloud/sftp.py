@@ -2,6 +2,7 @@
 
 import logging
 import os
+import posixpath
 import shlex
 import weakref
 from contextlib import suppress
@@ -62,6 +63,18 @@ class _CheckedFileSystem(SFTPFileSystem):
             raise
         self.ftp = self.client.open_sftp()
         self.ftp.get_channel().settimeout(_TIMEOUT_SECONDS)
+
+    def makedirs(self, path: str, **_: Any) -> None:
+        """Like `mkdir -p`. fsspec's own fails when another job makes one of the folders at the same moment."""
+        if self.exists(path):
+            return
+        if (parent := posixpath.dirname(path)) not in ("", path):
+            self.makedirs(parent)
+        try:
+            self.ftp.mkdir(path)
+        except OSError:  # SFTP has no error of its own for "already there".
+            if not self.exists(path):
+                raise
 
     def get_file(self, rpath: str, lpath: str, **_: Any) -> None:
         """A window at a time: paramiko's own `get` can hold the whole file in memory."""

@@ -327,7 +327,8 @@ class S3Store(Store):
             try:
                 self._upload(str(source), self._path(name))
             except FileNotFoundError:
-                self._make_bucket()
+                with suppress(FileExistsError):  # Another job has made it since.
+                    self._make_bucket()
                 self._upload(str(source), self._path(name))
             self._check_arrival(name, name, sha256)
 

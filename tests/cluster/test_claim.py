@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -57,6 +58,36 @@ def test_of_jobs_that_start_together_one_wins(location):
         claim.release()
     assert sorted(type(refusal).__name__ for refusal in refusals) == [InputError.__name__] * 2 + ["NoneType"]
     assert [name for name in open_store(location).names() if name.endswith(".json")] == []
+
+
+def test_jobs_that_make_the_same_folder_together_all_write_to_it(use, tmp_path):
+    location = use(Sshd).location(tmp_path / "a/b/c/d/e/f")
+    names = ["0", "1", "2", "3"]
+    all_connected = threading.Barrier(len(names), timeout=60)
+
+    def write(name):
+        store = open_store(location)
+        store.stamp(name)
+        all_connected.wait()
+        store.write(name, b"text")
+
+    with ThreadPoolExecutor(len(names)) as pool:
+        list(pool.map(write, names))
+    assert open_store(location).names() == names
+
+
+def test_a_job_writes_to_a_bucket_that_another_made_a_moment_earlier(use, tmp_path):
+    location = use(S3).location(tmp_path)
+    store = open_store(location)
+
+    def too_early(*_):  # The test server never says so, since it makes a bucket for any upload.
+        del store._upload
+        open_store(location).write("first", b"text")
+        raise FileNotFoundError("The specified bucket does not exist")
+
+    store._upload = too_early
+    store.write("second", b"text")
+    assert store.names() == ["first", "second"]
 
 
 def test_a_job_that_was_cut_off_writes_nothing_over_its_successor(tmp_path, monkeypatch):
