@@ -1,10 +1,12 @@
 """Runs a command, and measures what it used."""
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -31,3 +33,13 @@ def measure(*words: object) -> Measured:
 
 def measure_deepspeech2(*words: object) -> Measured:
     return measure(sys.executable, "-m", "deepspeech2", *words)
+
+
+def measure_once(record: Path, *words: object) -> Measured:
+    """Run a `deepspeech2` command, unless `record` has its figures from an earlier call."""
+    if not record.exists():
+        print("deepspeech2", *words, file=sys.stderr, flush=True)
+        used = measure_deepspeech2(*words)
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.write_text(json.dumps(asdict(used)))
+    return Measured(**json.loads(record.read_text()))

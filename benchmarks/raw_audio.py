@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from measured import measure_deepspeech2
+from measured import measure_once
 from noises import RATE, noise
 
 import deepspeech2
@@ -32,20 +32,12 @@ TRANSCRIBED, RAW = range(1, 4), range(4, 11)
 NOISE_DECIBELS = -55
 
 
-def once(record: Path, *command: object) -> float:
-    """Run a command, unless `record` says that it has finished before. Returns its CPU minutes."""
-    if not record.exists():
-        print("deepspeech2", *command, file=sys.stderr, flush=True)
-        record.write_text(str(measure_deepspeech2(*command).cpu_seconds / 60))
-    return float(record.read_text())
-
-
 def prepare_kichwa(corpus: Path, folder: Path) -> None:
     held_out = "--dev", corpus / "chapter18.eaf", "--test", corpus / "chapter19.eaf", corpus / "chapter20.eaf"
     for name, chapters in (("few", TRANSCRIBED), ("all", [*TRANSCRIBED, *RAW])):
         files = [corpus / f"chapter{chapter:02}.eaf" for chapter in chapters]
         flags = "--tier", "default", "--output_dir", folder / f"data-{name}"
-        once(folder / f"data-{name}.minutes", "prepare", "elan", *files, *held_out, *flags)
+        measure_once(folder / f"data-{name}.json", "prepare", "elan", *files, *held_out, *flags)
     (folder / "raw").mkdir(exist_ok=True)
     for chapter in RAW:
         if not (path := folder / "raw" / f"chapter{chapter:02}.flac").exists():
@@ -57,7 +49,7 @@ def prepare_kichwa(corpus: Path, folder: Path) -> None:
 def prepare_malayalam(corpus: Path, folder: Path) -> None:
     """The speaker with the second most clips leaves, so that there is enough both to train on and to adapt to."""
     tables = corpus / "train.tsv", "--dev", corpus / "dev.tsv", "--test", corpus / "test.tsv"
-    once(folder / "data.minutes", "prepare", "table", *tables, "--output_dir", folder / "data")
+    measure_once(folder / "data.json", "prepare", "table", *tables, "--output_dir", folder / "data")
     clips = list(read_manifest(folder / "data" / "manifest.train"))
     speaker = Counter(clip.speaker for clip in clips).most_common(2)[1][0]
     theirs = [clip for clip in clips if clip.speaker == speaker]
@@ -88,7 +80,7 @@ def main() -> int:
         manifests = folder / f"data-{data}" / "manifest"
         places = "--train_manifest", f"{manifests}.train", "--dev_manifest", f"{manifests}.dev"
         words = "--config", "pretrained", *places, "--output_model_dir", folder / data, *flags, *train_flags
-        return once(folder / f"{step}.minutes", "train", *words)
+        return measure_once(folder / f"{step}.json", "train", *words).cpu_seconds / 60
 
     minutes = train("few", "few"), train("raw", "few", "--raw", folder / "raw")
     ledger = Ledger.open(RunFolder(folder / "few"))

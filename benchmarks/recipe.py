@@ -12,25 +12,13 @@ Choose on the dev sets, which are the default, and use `--split test` once, for 
 import argparse
 import json
 import os
-import sys
 from pathlib import Path
 from statistics import mean
 
-from benchmarks.measured import measure
+from benchmarks.measured import measure_once
 
 CORPORA = ("kichwa", "malayalam", "tusom")
 JUDGED_GREEDILY = ("tusom",)  # Its splits share words, which a language model would know.
-
-
-def once(record: Path, product: Path, *words: object) -> dict:
-    """Run a command of the checkout `product`, unless `record` has its output and CPU time from an earlier call."""
-    if not record.exists():
-        print("deepspeech2", *words, file=sys.stderr, flush=True)
-        os.chdir(product)  # `python -m` imports from the working folder first.
-        used = measure(sys.executable, "-m", "deepspeech2", *words)
-        record.parent.mkdir(parents=True, exist_ok=True)
-        record.write_text(json.dumps({"output": used.output, "minutes": used.cpu_seconds / 60}))
-    return json.loads(record.read_text())
 
 
 def sources(corpus: Path) -> list[object]:
@@ -42,19 +30,19 @@ def sources(corpus: Path) -> list[object]:
 
 def trial(corpus: str, seed: int, arguments: argparse.Namespace) -> tuple[float, float, float]:
     """The greedy CER, the CER by which the corpus is judged, and the CPU minutes of training and tuning."""
-    product, data = arguments.product, arguments.output / arguments.name / corpus / "data"
+    data = arguments.output / arguments.name / corpus / "data"
     folder = data.with_name(f"seed{seed}")
-    once(data.with_suffix(".json"), product, "prepare", *sources(arguments.data / corpus), "--output_dir", data)
+    measure_once(data.with_suffix(".json"), "prepare", *sources(arguments.data / corpus), "--output_dir", data)
     settings = [f"training.seed={seed}", "training.threads=1", f"data.store_dir={arguments.store or folder / 'store'}"]
     manifests = "--train_manifest", data / "manifest.train", "--dev_manifest", data / "manifest.dev"
     run, flags = folder / "run", [f"--set={setting}" for setting in (*settings, *arguments.set)]
     train = "train", "--config", arguments.config, *manifests, "--output_model_dir", run, *flags
-    minutes = once(folder / "train.json", product, *train)["minutes"]
+    minutes = measure_once(folder / "train.json", *train).cpu_seconds / 60
 
     def cer(name: str, *decoder: str) -> float:
         clips = "--test_manifest", data / f"manifest.{arguments.split}"
         command = "evaluate", "--model_path", run, *clips, "--json", *decoder
-        output = once(folder / f"{arguments.split}-{name}.json", product, *command)["output"]
+        output = measure_once(folder / f"{arguments.split}-{name}.json", *command).output
         return json.JSONDecoder().raw_decode(output[f"\n{output}".index("\n{") :])[0]["cer"]  # Among its notices.
 
     greedy = cer("greedy", "--decoding_method", "ctc_greedy")
@@ -62,7 +50,7 @@ def trial(corpus: str, seed: int, arguments: argparse.Namespace) -> tuple[float,
         return greedy, greedy, minutes
     is_tuned = json.loads((run / "best" / "model.json").read_text())["decoding"].get("lang_model_path")
     if not is_tuned or (folder / "tune.json").exists():  # An earlier release's `train` does not end with `tune`.
-        minutes += once(folder / "tune.json", product, "tune", "--model_path", run)["minutes"]
+        minutes += measure_once(folder / "tune.json", "tune", "--model_path", run).cpu_seconds / 60
     return greedy, cer("tuned"), minutes
 
 
@@ -83,6 +71,7 @@ def main() -> None:
     parser.add_argument("--split", choices=("dev", "test"), default="dev")
     arguments = parser.parse_args()
 
+    os.chdir(arguments.product)  # `python -m` imports from the working folder first.
     rows = {}
     for corpus in arguments.corpora:
         trials = [trial(corpus, seed, arguments) for seed in range(arguments.seeds)]
