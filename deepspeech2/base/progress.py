@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.util import find_spec
 
 log = logging.getLogger("deepspeech2")
@@ -52,11 +52,22 @@ class Task:
     total: float | None
     completed: float
     status: str = ""
-    started: float = field(default_factory=lambda: time.monotonic())
-    _completed_at_start: float = field(init=False)
 
     def __post_init__(self) -> None:
+        self.started = self._last_advance = time.monotonic()
         self._completed_at_start = self.completed
+        self._advances = 0
+        self._seconds_per_unit: float | None = None
+
+    def advance(self, amount: float) -> None:
+        """Results often come a batch at a time, so the pace is that of whole batches: those before the latest wait."""
+        now, done = time.monotonic(), self.completed - self._completed_at_start
+        seconds = self._last_advance - self.started
+        if done > 0 and now - self._last_advance >= seconds / self._advances / 2:  # Half of the usual wait, or more.
+            self._seconds_per_unit = seconds / done
+        self.completed += amount
+        self._last_advance = now
+        self._advances += 1
 
     @property
     def share(self) -> float | None:
@@ -66,10 +77,9 @@ class Task:
     @property
     def seconds_left(self) -> float | None:
         """At the pace so far. Work that was done before a resume does not count towards that."""
-        done = self.completed - self._completed_at_start
-        if not self.total or done <= 0:
+        if not self.total or self._seconds_per_unit is None:
             return None
-        return (time.monotonic() - self.started) * max(self.total - self.completed, 0) / done
+        return self._seconds_per_unit * max(self.total - self.completed, 0)
 
     def __str__(self) -> str:
         parts = [f"{self.completed:,.0f} done" if self.share is None else f"{self.share:.0%}", self.status]
@@ -102,7 +112,7 @@ def progress_bar(description: str, total: float | None = None, completed: float 
         show = stack.enter_context(_bar(task)) if has_bar else _lines(task)
 
         def advance(amount: float = 1, status: str | None = None) -> None:
-            task.completed += amount
+            task.advance(amount)
             task.status = task.status if status is None else status
             for watcher in (show, *_watchers):
                 watcher(task)
