@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
 from deepspeech2.base.errors import AudioError, InputError
@@ -57,14 +58,18 @@ class Drafts:
         return {recording: path for recording, path in self.files.items() if not path.exists()}
 
     def renew(self, project: Project, settings: Settings, store: DataConfig, deadline: float | None) -> None:
-        """Draft with the folder's model, missing drafts first. None is begun after `deadline`, a `time.monotonic`."""
+        """Draft with the folder's model, missing drafts first.
+
+        None is begun after `deadline`, a `time.monotonic`, except the first: every call leaves something to correct.
+        """
+        begun = count()
         files: dict[PathLike, PathLike] = {one.audio: path for one, path in (self.missing | self.renewable).items()}
         done = draft(
             project.model,
             files,
             speakers=settings.speakers,
             keep_changed=True,
-            stop=lambda: deadline is not None and time.monotonic() > deadline,
+            stop=lambda: next(begun) > 0 and deadline is not None and time.monotonic() > deadline,
             threads=settings.threads,
             store=store,
         )

@@ -18,9 +18,10 @@ _TUNING = 0.15  # Of the dev set, which is decoded many times.
 
 @dataclass(frozen=True)
 class Estimate:
-    """In seconds of wall time."""
+    """In seconds of wall time. `scoring` is the part of `learning` that comes after training has ended."""
 
     learning: float
+    scoring: float
     drafting: float
 
 
@@ -44,7 +45,9 @@ def estimate(config: Config, material: Material, draft_seconds: float, last: Rou
         learning += raw_rounds * (_READING_AND_DECODING * raw + _TUNING * dev)
     unheard = min(new_raw, draft_seconds) if config.model.encoder else draft_seconds
     per_second = _READING_AND_DECODING + _TELLING_SPEAKERS * bool(material.settings.speakers)
-    return Estimate(learning, estimated_seconds(config, 0, 0, unheard) - idle + per_second * draft_seconds)
+    drafting = estimated_seconds(config, 0, 0, unheard) - idle + per_second * draft_seconds
+    scoring = estimated_seconds(config, 0, 0, test) + _READING_AND_DECODING * (dev + test)
+    return Estimate(learning, scoring, drafting)
 
 
 def _seconds(clips: Iterable[Utterance]) -> float:

@@ -28,7 +28,8 @@ from deepspeech2.transcript.tiers import DoubtfulTier
 
 MINUTES_TO_TRANSCRIBE_FIRST, MINUTES_TO_CORRECT_NEXT = 10, 15
 
-_MOST_TIME_FOR_DRAFTS = 0.4  # Of a time limit. A later call finishes the drafts, but cannot make up for short training.
+# Of a time limit. A later call finishes the drafts, but cannot make up for short training.
+_MOST_TIME_AFTER_TRAINING = 0.4
 
 
 def learn(
@@ -152,10 +153,11 @@ class _Visit:
 
     def _learn(self, material: Material, drafts: Drafts) -> None:
         rounds = self._rounds
-        learning, drafting = astuple(rounds.estimate(material, sum(one.duration for one in drafts.renewable)))
+        learning, scoring, drafting = astuple(rounds.estimate(material, sum(one.duration for one in drafts.renewable)))
         total, minutes = learning + drafting, None
         if (left := self._seconds_left) is not None:
-            total, minutes = min(total, left), max(left - min(drafting, _MOST_TIME_FOR_DRAFTS * left), 1) / 60
+            set_aside = min(scoring + drafting, _MOST_TIME_AFTER_TRAINING * left)
+            total, minutes = min(total, left), max(left - set_aside, 1) / 60
         log.info(f"This will take about {in_words(total)}. You can stop with Ctrl-C, and the same command goes on.")
         self._status.step(f"Learning, round {len(rounds.history.rounds) + 1}", total)
         rounds.learn(material, minutes)

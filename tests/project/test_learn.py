@@ -15,6 +15,7 @@ from deepspeech2.base.errors import DeepSpeech2Error, InputError
 from deepspeech2.base.locks import exclusive
 from deepspeech2.cli.main import main
 from deepspeech2.project import rounds
+from deepspeech2.project.estimate import Estimate
 from deepspeech2.project.layout import Project
 from deepspeech2.project.status import read_status
 from deepspeech2.transcript.formats import open_document
@@ -102,6 +103,27 @@ def test_a_model_replaces_the_last_only_if_it_is_no_worse_on_dev(folder, sample_
     annotations = open_document(folder / DRAFT).annotations()
     assert {annotation.labelled_by for annotation in annotations} == {deepspeech2.load(model).bundle.name}
     assert [(stretch.recording, stretch.start) for stretch in learned.next] == [(RAW, annotations[0].start)]
+
+
+def test_a_time_limit_leaves_room_for_scores_and_drafts(folder, sample_model, monkeypatch):
+    allowed = []
+
+    def train(*_, output_model_dir, minutes, **__):
+        allowed.append(minutes)
+        return shutil.copytree(sample_model, output_model_dir)
+
+    monkeypatch.setattr(rounds, "train", train)
+    monkeypatch.setattr(rounds, "estimate", lambda *_: Estimate(learning=9e4, scoring=100 * 60, drafting=200 * 60))
+    record(folder / "new.wav", 50, 1, ".txt")
+    learn(folder, minutes=1000)
+    assert allowed == [pytest.approx(700, abs=5)]
+
+
+def test_a_call_that_has_run_out_of_time_still_writes_one_draft(folder):
+    for number in range(2):
+        record(folder / f"raw{number}.wav", 50 + number, 1)
+    calls = [learn(folder, minutes=1e-9) for _ in range(2)]
+    assert [(learned.drafted, learned.undrafted) for learned in calls] == [(1, 1), (1, 0)]
 
 
 def test_a_long_recording_with_a_plain_text_is_cut_once(folder, sample_model, monkeypatch):
