@@ -25,7 +25,11 @@ LINK_BYTES_PER_SECOND = 10e9 / 8
 
 def measure(arguments: argparse.Namespace, trainers: int, copies: int, flags: list[str]) -> dict[str, float]:
     """The second half of the steps; the first half warms up."""
-    settings = {"training.threads": 1, "data.batch_seconds": arguments.seconds * trainers, "data.sortagrad": False}
+    settings = {
+        "training.threads": trainers,
+        "data.batch_seconds": arguments.seconds * trainers,
+        "data.sortagrad": False,
+    }
     words = ["train", "--train_manifest", arguments.manifest, "--trainer_count", trainers, "--num_proc_data", 0, *flags]
     words += ["--max_steps", arguments.steps, "--num_iter_print", 1]
     words += [f"--set={key}={value}" for key, value in settings.items()]
